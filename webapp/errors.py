@@ -1,0 +1,24 @@
+"""Refusals: mistakes that a person can mend. Pages, the API and commands each show them their own way."""
+
+
+class Refusal(Exception):
+    """One sentence that names the cause and, where it can, what to do next."""
+
+
+class InvalidInput(Refusal):
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(f"{field}: {message}")
+        self.field = field
+        self.message = message
+
+
+class NotFound(Refusal):
+    pass
+
+
+class Conflict(Refusal):
+    """The request is well formed, but the item's present state does not allow it."""
+
+
+class TooLarge(Refusal):
+    pass

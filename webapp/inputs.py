@@ -1,0 +1,79 @@
+"""Building blocks for what people type. One Pydantic model serves a form, the API and a command."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+from pydantic_core import ErrorDetails
+
+from webapp.errors import InvalidInput
+from webapp.text import clean, storable
+
+LARGEST_ID = 2**63 - 1
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+
+def _storable(value: Any) -> Any:
+    return storable(value) if isinstance(value, str) else value
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1970 <= moment.year <= 9000:
+        raise ValueError("must be between the years 1970 and 9000")
+    return moment.astimezone(UTC)
+
+
+def _printable(secret: str) -> str:
+    if not secret.isprintable():
+        raise ValueError("must be one line of printable characters")
+    return secret
+
+
+Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Text = Annotated[str, StringConstraints(min_length=1, max_length=500), BeforeValidator(_storable)]
+LongText = Annotated[str, StringConstraints(min_length=1, max_length=5000), BeforeValidator(_storable)]
+Secret = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(_printable)]
+Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+
+_PLAIN_WORDS = {
+    "missing": "is required",
+    "extra_forbidden": "is not known here",
+    "timezone_aware": "needs a time zone, as in 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00",
+}
+
+
+def _message(error: ErrorDetails) -> str:
+    context = error.get("ctx", {})
+    if context.get("pattern") == NAME_PATTERN:
+        return "takes up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit"
+    if error["type"] == "string_too_short" and context["min_length"] == 1:
+        return "must not be empty"
+    return _PLAIN_WORDS.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+
+
+def problems(error: ValidationError | InvalidInput) -> dict[str, str]:
+    """What is wrong, by dotted field name. The name is empty where the input as a whole is wrong."""
+    if isinstance(error, InvalidInput):
+        return {error.field: error.message}
+    return {
+        clean(".".join(part for part in each["loc"] if isinstance(part, str))): clean(_message(each))
+        for each in error.errors()[:20]
+    }
+
+
+def describe(error: ValidationError | InvalidInput) -> str:
+    return "; ".join(f"{field}: {message}" if field else message for field, message in problems(error).items())

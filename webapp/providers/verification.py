@@ -1,0 +1,43 @@
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from webapp.providers.base import Headers, Provider, SourceConfig
+from webapp.providers.facts import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    reason: Reason | None = None  # None means authentic and timely
+    key_index: int | None = None  # which of the keys made the signature
+    skew_seconds: int | None = None  # how long before its arrival the request was signed
+
+
+def verify(
+    provider: Provider,
+    config: SourceConfig,
+    headers: Headers,
+    body: bytes,
+    keys: Sequence[bytes],
+    arrived_at: datetime,
+) -> Verdict:
+    """Tries every offered signature against every key, then the time. Never raises."""
+    signature = provider.signature(headers, config)
+    if isinstance(signature, Reason):
+        return Verdict(signature)
+
+    signed = signature.prefix + body
+    key_index = None
+    for index, key in enumerate(keys):
+        expected = hmac.digest(key, signed, signature.algorithm)
+        for digest in signature.digests:
+            if hmac.compare_digest(expected, digest) and key_index is None:
+                key_index = index
+
+    skew = None if signature.timestamp is None else int(arrived_at.timestamp()) - signature.timestamp
+    if key_index is None:
+        return Verdict(Reason.BAD_SIGNATURE, None, skew)
+    if skew is not None and 0 < config.tolerance_seconds < abs(skew):
+        return Verdict(Reason.STALE_TIMESTAMP, key_index, skew)
+    return Verdict(None, key_index, skew)
