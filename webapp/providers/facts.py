@@ -14,6 +14,11 @@ class CaseState(StrEnum):
     CANCELED = "canceled"
     QUOTA_EXCEEDED = "quota_exceeded"
 
+    @property
+    def is_outcome(self) -> bool:
+        """Whether this is a way for a job to end. The provider still says whether an event is final."""
+        return self not in ("unknown", "queued", "running")
+
 
 class Reason(StrEnum):
     """Why a receipt is rejected or unreadable."""

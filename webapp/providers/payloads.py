@@ -1,0 +1,84 @@
+"""Reads fields out of bodies that may hold anything."""
+
+import json
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from webapp.providers.facts import NO_FLAGS, Flag, Reason, Unreadable
+
+# Numbers stay text: int() refuses more than 4,300 digits, and a float would round an id.
+_NUMBERS_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str)
+_UNIX_TIME = re.compile(r"[0-9]{1,14}(\.[0-9]{1,9})?")
+_LAST_YEAR = 9000
+# As seconds this is the year 5138, and as milliseconds 1973.
+_MILLISECONDS_FROM = 10**11
+
+
+def parse_json(body: bytes, decoder: json.JSONDecoder = _NUMBERS_AS_TEXT) -> Any:
+    try:
+        return decoder.decode(body.decode("utf-8-sig"))
+    except ValueError as error:
+        raise Unreadable(Reason.NOT_JSON, f"The body is not JSON: {error}") from None
+    except RecursionError:
+        raise Unreadable(Reason.NOT_JSON, "The body is nested too deeply to read.") from None
+
+
+def parse_object(body: bytes) -> dict[str, Any]:
+    """The body's JSON object, with each number as its text."""
+    payload = parse_json(body)
+    if not isinstance(payload, dict):
+        raise Unreadable(Reason.MISSING_FIELD, "The body is JSON, but not an object.")
+    return payload
+
+
+def child(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    value = parent.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def text(parent: dict[str, Any], name: str) -> str | None:
+    value = parent.get(name)
+    return value if isinstance(value, str) and value and not value.isspace() else None
+
+
+def required(value: str | None, name: str) -> str:
+    if not value:
+        raise Unreadable(Reason.MISSING_FIELD, f"The callback has no {name}.")
+    return value
+
+
+def iso_time(value: str | None) -> datetime | None:
+    """An ISO 8601 time in UTC. One without a zone could be a day off, so it counts as unreadable."""
+    try:
+        moment = datetime.fromisoformat(value or "")
+    except ValueError:
+        return None
+    if moment.tzinfo is None or not 1970 <= moment.year <= _LAST_YEAR:
+        return None
+    return moment.astimezone(UTC)
+
+
+def unix_time(value: str | None) -> datetime | None:
+    """A count of seconds or milliseconds since 1970."""
+    if value is None or not _UNIX_TIME.fullmatch(value):
+        return None
+    count = float(value)
+    return datetime.fromtimestamp(count / 1000 if count >= _MILLISECONDS_FROM else count, UTC)
+
+
+def time_flags(moment: datetime | None) -> Flag:
+    return NO_FLAGS if moment else Flag.UNREADABLE_TIME
+
+
+def to_json(payload: dict[str, Any]) -> bytes:
+    """A body as the providers write theirs: a field with no value is left out."""
+    return json.dumps(_without_nulls(payload), separators=(",", ":")).encode()
+
+
+def _without_nulls(payload: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _without_nulls(value) if isinstance(value, dict) else value
+        for name, value in payload.items()
+        if value is not None
+    }

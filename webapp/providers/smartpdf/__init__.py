@@ -1,0 +1,29 @@
+"""SmartPDF runs one operation on a file, and calls back once when the task ends."""
+
+from collections.abc import Sequence
+
+from webapp.providers.base import Headers, Outgoing, Provider, Signature, SourceConfig
+from webapp.providers.facts import Fact, Reason
+from webapp.providers.signatures import parse_timestamped
+from webapp.providers.smartpdf.callbacks import EVENT_STATES, callback_headers, read_callback
+
+_SIGNATURE = "x-smartpdf-signature"
+
+
+class SmartPdf(Provider):
+    name = "smartpdf"
+    label = "SmartPDF"
+    event_types = tuple(EVENT_STATES)
+    case_header = "x-smartpdf-delivery"
+
+    def signature_headers(self, config: SourceConfig) -> tuple[str, ...]:
+        return (_SIGNATURE,)
+
+    def signature(self, headers: Headers, config: SourceConfig) -> Signature | Reason:
+        return parse_timestamped(headers.get(_SIGNATURE))
+
+    def read(self, headers: Headers, body: bytes, config: SourceConfig) -> Fact:
+        return read_callback(body)
+
+    def sign(self, event: Outgoing, secrets: Sequence[str], config: SourceConfig) -> dict[str, str]:
+        return callback_headers(event, secrets)
