@@ -1,0 +1,43 @@
+"""The only way out to providers and destinations.
+
+Every request is HTTP(S), has one deadline for all of it and a cap on its reply, and is judged by the
+address that it really connects to. A failure is a value on the reply, not an exception.
+"""
+
+from webapp.outbound.blocking import download, send
+from webapp.outbound.messages import (
+    Cause,
+    Failure,
+    Json,
+    Multipart,
+    Policy,
+    Reply,
+    Request,
+    Sink,
+    Upload,
+    parse_retry_after,
+)
+from webapp.outbound.pool import Pool
+from webapp.outbound.transfer import HEADER_NAME
+from webapp.outbound.urls import Url, check_url, has_public_host, origin
+
+__all__ = [
+    "HEADER_NAME",
+    "Cause",
+    "Failure",
+    "Json",
+    "Multipart",
+    "Policy",
+    "Pool",
+    "Reply",
+    "Request",
+    "Sink",
+    "Upload",
+    "Url",
+    "check_url",
+    "download",
+    "has_public_host",
+    "origin",
+    "parse_retry_after",
+    "send",
+]

@@ -1,0 +1,134 @@
+"""Many requests at once on one thread."""
+
+import selectors
+import socket
+import time
+from contextlib import suppress
+from typing import Generic, Self, TypeVar
+
+import pycurl
+
+from webapp.outbound.messages import Policy, Reply, Request
+from webapp.outbound.transfer import Transfer, unsendable
+
+Tag = TypeVar("Tag")
+
+_KEPT_CONNECTIONS = 256
+_INTERESTS = {
+    pycurl.POLL_IN: selectors.EVENT_READ,
+    pycurl.POLL_OUT: selectors.EVENT_WRITE,
+    pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
+}
+_READINESS = {
+    selectors.EVENT_READ: pycurl.CSELECT_IN,
+    selectors.EVENT_WRITE: pycurl.CSELECT_OUT,
+    selectors.EVENT_READ | selectors.EVENT_WRITE: pycurl.CSELECT_IN | pycurl.CSELECT_OUT,
+}
+
+
+class Pool(Generic[Tag]):
+    """Requests advance only inside `wait`. Only `wake` may be called from another thread.
+
+    Connections are reused, and curl repeats a request whose reused connection died without an answer,
+    so a call that must not be repeated goes through `send`.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._running: dict[pycurl.Curl, tuple[Tag, Transfer]] = {}
+        self._finished: list[tuple[Tag, Reply]] = []
+        self._idle: list[pycurl.Curl] = []
+        self._timer_due: float | None = None
+        self._selector = selectors.DefaultSelector()
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._multi = pycurl.CurlMulti()
+        self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
+        self._multi.setopt(pycurl.M_TIMERFUNCTION, self._set_timer)
+        self._multi.setopt(pycurl.M_MAXCONNECTS, _KEPT_CONNECTIONS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        """How many requests `wait` has yet to hand back."""
+        return len(self._running) + len(self._finished)
+
+    def add(self, request: Request, tag: Tag) -> None:
+        """Never blocks. `wait` hands the tag back exactly once, with the reply."""
+        curl = self._idle.pop() if self._idle else pycurl.Curl()
+        try:
+            self._running[curl] = tag, Transfer(curl, request, self._policy)
+        except ValueError as error:
+            self._finished.append((tag, unsendable(error)))
+            self._recycle(curl)
+        else:
+            self._multi.add_handle(curl)
+
+    def wait(self, timeout_seconds: float) -> list[tuple[Tag, Reply]]:
+        """Returns as soon as a request has finished, `wake` was called, or the time is up."""
+        deadline = time.monotonic() + timeout_seconds
+        while True:
+            woken = self._advance(0 if self._finished else deadline - time.monotonic())
+            self._collect()
+            if self._finished or woken or time.monotonic() >= deadline:
+                finished, self._finished = self._finished, []
+                return finished
+
+    def wake(self) -> None:
+        """Ends the current `wait`, or else the next one."""
+        with suppress(OSError):  # it has been rung already, or the pool is closed
+            self._ringer.send(b"\0")
+
+    def close(self) -> None:
+        """Abandons whatever is still running."""
+        for curl in self._running:
+            self._multi.remove_handle(curl)
+        for curl in (*self._running, *self._idle):
+            curl.close()
+        self._running.clear()
+        self._idle.clear()
+        self._multi.close()
+        self._selector.close()
+        self._bell.close()
+        self._ringer.close()
+
+    def _advance(self, patience: float) -> bool:
+        if self._timer_due is not None:
+            patience = min(patience, self._timer_due - time.monotonic())
+        woken = False
+        for key, events in self._selector.select(max(patience, 0)):
+            if key.fileobj is self._bell:
+                self._bell.recv(65536)
+                woken = True
+            else:
+                self._multi.socket_action(key.fd, _READINESS[events])
+        if self._timer_due is not None and self._timer_due <= time.monotonic():
+            self._timer_due = None
+            self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
+        return woken
+
+    def _collect(self) -> None:
+        _, succeeded, failed = self._multi.info_read()
+        for curl, code, detail in (*((curl, pycurl.E_OK, "") for curl in succeeded), *failed):
+            tag, transfer = self._running.pop(curl)
+            self._finished.append((tag, transfer.reply(code, detail)))
+            self._multi.remove_handle(curl)
+            self._recycle(curl)
+
+    def _recycle(self, curl: pycurl.Curl) -> None:
+        curl.reset()
+        self._idle.append(curl)
+
+    def _watch(self, what: int, descriptor: int, *_: object) -> None:
+        with suppress(KeyError):
+            self._selector.unregister(descriptor)
+        if what in _INTERESTS:
+            self._selector.register(descriptor, _INTERESTS[what])
+
+    def _set_timer(self, milliseconds: int) -> None:
+        self._timer_due = None if milliseconds < 0 else time.monotonic() + milliseconds / 1000

@@ -1,0 +1,195 @@
+"""One request on one curl handle: the options that make it safe, and the answer as it arrives."""
+
+import json
+import re
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Any
+
+import pycurl
+
+from webapp.outbound.addresses import refusal
+from webapp.outbound.causes import explain
+from webapp.outbound.messages import Cause, Failure, Json, Multipart, Policy, Reply, Request, Sink
+from webapp.outbound.multipart import MultipartStream
+from webapp.outbound.urls import wire_url
+from webapp.text import clean
+
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+_ABORT = -1  # any count but the chunk's own length stops curl
+_CONNECT_TIMEOUT_MS = 30_000
+_STALL_SECONDS = 300
+_ERROR_BODY_BYTES = 64 * 1024
+_MAX_HEADER_LENGTH = 16 * 1024
+_SYSTEM_CAS = ssl.get_default_verify_paths()
+# A caller's own value for one of these could end the request early and begin another.
+_FRAMING_HEADERS = frozenset({"content-length", "transfer-encoding"})
+
+_cached_wire_url = lru_cache(maxsize=256)(wire_url)
+
+
+@lru_cache(maxsize=1024)
+def _refusal(address: str, policy: Policy, public_only: bool) -> str | None:
+    return refusal(ip_address(address), policy.blocked_networks, public_only=public_only)
+
+
+def unsendable(error: ValueError) -> Reply:
+    return Reply(failure=Failure(Cause.BAD_REQUEST, f"The request could not be made: {error}."))
+
+
+class Transfer:
+    """Sets `curl` up for the request, or raises `ValueError`. With a sink, a 2xx body goes there."""
+
+    def __init__(self, curl: pycurl.Curl, request: Request, policy: Policy, sink: Sink | None = None) -> None:
+        self.sink_error: Exception | None = None
+        self._curl, self._request, self._policy, self._sink = curl, request, policy, sink
+        self._started = time.monotonic()
+        self._connected = False
+        self._refused: str | None = None
+        self._failure: Failure | None = None
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._body = bytearray()
+        self._sunk = 0
+        self._truncated = False
+        try:
+            self._url = _cached_wire_url(request.url)
+        except ValueError as error:
+            raise ValueError(f"the URL {error}") from None
+        self._set_limits()
+        self._set_message()
+
+    def reply(self, code: int = pycurl.E_OK, detail: str = "") -> Reply:
+        failure = self._failure
+        if failure is None and code != pycurl.E_OK and not self._truncated:
+            failure = self._explain(code, detail)
+        seconds = time.monotonic() - self._started
+        return Reply(self._status, self._headers, bytes(self._body), self._truncated, seconds, failure)
+
+    def _explain(self, code: int, detail: str) -> Failure:
+        os_error = self._curl.getinfo(pycurl.OS_ERRNO)
+        if self._refused and code in (pycurl.E_COULDNT_CONNECT, pycurl.E_ABORTED_BY_CALLBACK):
+            return Failure(Cause.BLOCKED, f"Refused to connect: {self._refused}.", self._connected)
+        host = self._url.split("/")[2]
+        cause, message = explain(code, detail, host=host, os_error=os_error, connected=self._connected)
+        return Failure(cause, message, self._connected)
+
+    def _set_limits(self) -> None:
+        setopt = self._curl.setopt
+        setopt(pycurl.URL, self._url)
+        setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
+        # Through the environment's proxy, the guard would judge the proxy and not the peer.
+        setopt(pycurl.PROXY, "")
+        setopt(pycurl.NOSIGNAL, 1)
+        # To curl, zero means no limit.
+        setopt(pycurl.TIMEOUT_MS, max(1, int(self._request.timeout_seconds * 1000)))
+        setopt(pycurl.CONNECTTIMEOUT_MS, _CONNECT_TIMEOUT_MS)
+        if self._request.timeout_seconds > _STALL_SECONDS:
+            setopt(pycurl.LOW_SPEED_LIMIT, 1)
+            setopt(pycurl.LOW_SPEED_TIME, _STALL_SECONDS)
+        setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+        setopt(pycurl.PREREQFUNCTION, self._before_sending)
+        setopt(pycurl.HEADERFUNCTION, self._on_header)
+        setopt(pycurl.WRITEFUNCTION, self._on_body)
+        if ca_file := self._policy.ca_file or _SYSTEM_CAS.cafile:
+            setopt(pycurl.CAINFO, str(ca_file).encode())
+        if self._policy.ca_file and _SYSTEM_CAS.capath:
+            setopt(pycurl.CAPATH, _SYSTEM_CAS.capath)
+
+    def _set_message(self) -> None:
+        setopt = self._curl.setopt
+        body = self._request.body
+        # An empty value keeps curl from adding its own.
+        defaults = {"User-Agent": "Casehook", "Content-Type": "", "Expect": ""}
+        if isinstance(body, Multipart):
+            self._upload = MultipartStream(body)
+            defaults["Content-Type"] = self._upload.content_type
+            # With Expect, a server can turn a large file down before it is sent.
+            del defaults["Expect"]
+            setopt(pycurl.POST, 1)
+            setopt(pycurl.POSTFIELDSIZE_LARGE, self._upload.size)
+            setopt(pycurl.READFUNCTION, self._read_upload)
+        elif isinstance(body, Json):
+            defaults["Content-Type"] = "application/json"
+            setopt(pycurl.POSTFIELDS, json.dumps(body.value, allow_nan=False).encode())
+        elif body is not None or self._request.method == "POST":
+            setopt(pycurl.POSTFIELDS, body or b"")
+        setopt(pycurl.CUSTOMREQUEST, self._request.method)
+        setopt(pycurl.HTTPHEADER, _header_lines(defaults, self._request.headers))
+
+    def _allows(self, address: str) -> bool:
+        reason = _refusal(address, self._policy, self._request.public_only)
+        self._refused = reason or self._refused
+        return reason is None
+
+    def _open_socket(self, purpose: int, peer: Any) -> socket.socket | int:
+        if not self._allows(peer.addr[0]):
+            return pycurl.SOCKET_BAD
+        try:
+            return socket.socket(peer.family, peer.socktype, peer.protocol)
+        except OSError:
+            return pycurl.SOCKET_BAD
+
+    def _before_sending(self, peer_address: str, *_: object) -> int:
+        # A connection that is reused was opened under another request's rules.
+        if not self._allows(peer_address):
+            return pycurl.PREREQFUNC_ABORT
+        self._connected = True
+        return pycurl.PREREQFUNC_OK
+
+    def _read_upload(self, size: int) -> bytes | int:
+        try:
+            return self._upload.read(size)
+        except Exception as error:  # pycurl would print it and carry on to a vaguer error
+            message = f"The file could not be read: {clean(str(error), 200)}."
+            self._failure = Failure(Cause.BAD_REQUEST, message, maybe_sent=True)
+            return pycurl.READFUNC_ABORT
+
+    def _on_header(self, line: bytes) -> None:
+        if line.startswith(b"HTTP/"):
+            code = line.partition(b" ")[2][:3]
+            self._status = int(code) if code.isdigit() and int(code) >= 200 else None
+            self._headers = {}
+            return
+        name, colon, value = line.partition(b":")
+        if colon:
+            self._headers[name.decode("latin-1").lower()] = value.strip().decode(errors="replace")
+
+    def _on_body(self, chunk: bytes) -> int | None:
+        if self._sink is not None and self._status is not None and self._status < 300:
+            return self._to_sink(self._sink, chunk)
+        cap = self._request.max_reply_bytes if self._sink is None else _ERROR_BODY_BYTES
+        room = cap - len(self._body)
+        self._body += chunk[:room]
+        self._truncated = len(chunk) > room
+        return _ABORT if self._truncated else None
+
+    def _to_sink(self, sink: Sink, chunk: bytes) -> int | None:
+        cap = self._request.max_reply_bytes
+        self._sunk += len(chunk)
+        declared = self._headers.get("content-length", "")
+        if self._sunk > cap or (declared.isdecimal() and float(declared) > cap):
+            self._failure = Failure(
+                Cause.TOO_LARGE, f"The file is larger than {cap:,} bytes.", maybe_sent=True
+            )
+            return _ABORT
+        try:
+            sink.write(chunk)
+        except Exception as error:  # it cannot cross curl, so the caller raises it afterwards
+            self.sink_error = error
+            return _ABORT
+        return None
+
+
+def _header_lines(defaults: Mapping[str, str], headers: Mapping[str, str]) -> list[bytes]:
+    lines = {name.lower(): f"{name}: {value}" for name, value in defaults.items()}
+    for name, value in headers.items():
+        if not HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{clean(name, 80)!r} is not a header name")
+        lines[name.lower()] = f"{name}: {clean(value, _MAX_HEADER_LENGTH)}"
+    return [line.encode() for name, line in lines.items() if name not in _FRAMING_HEADERS]

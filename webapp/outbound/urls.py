@@ -1,0 +1,98 @@
+"""Judges URLs by their text. What a name resolves to is judged later, on connecting."""
+
+import re
+import socket
+import string
+from collections.abc import Sequence
+from ipaddress import IPv4Address, ip_address
+from typing import Annotated
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator
+
+from webapp.outbound.addresses import Address, Network, is_public, refusal
+
+MAX_URL_LENGTH = 8000
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?")
+_NUMERIC_HOST = re.compile(r"[0-9][0-9a-fx.]*")
+_PRIVATE_SUFFIXES = (
+    ".localhost",
+    ".local",
+    ".localdomain",
+    ".internal",
+    ".lan",
+    ".home.arpa",
+    ".svc",
+    ".test",
+)
+
+
+def origin(url: str) -> str:
+    """`scheme://host[:port]` in one spelling. Raises `ValueError`, in an operator's words, for a bad URL."""
+    if len(url) > MAX_URL_LENGTH:
+        raise ValueError(f"must be at most {MAX_URL_LENGTH:,} characters long")
+    # Parsers disagree about where the host ends if a URL has one of these.
+    if not url.isprintable() or " " in url or "\\" in url:
+        raise ValueError("must not contain spaces, backslashes or control characters")
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+        host = (parts.hostname or "").encode("idna").decode()
+    except ValueError:
+        raise ValueError("has a host or port that is not valid") from None
+    if parts.scheme not in _DEFAULT_PORTS:
+        raise ValueError("must start with http:// or https://")
+    if "@" in parts.netloc:
+        raise ValueError("must not contain a user name or password; send those in a header")
+    if address := _literal_address(host):
+        host = str(address) if address.version == 4 else f"[{address}]"
+    elif not _HOST_NAME.fullmatch(host):
+        raise ValueError("needs a valid host, as in https://example.com/path")
+    if port == 0 or "%" in host:
+        raise ValueError("has a host or port that is not valid")
+    return f"{parts.scheme}://{host}" + ("" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}")
+
+
+def wire_url(url: str) -> str:
+    """The URL rebuilt in ASCII on its `origin`, so that curl goes to the host that was judged."""
+    start = origin(url)
+    parts = urlsplit(url)
+    return start + quote(parts.path + (f"?{parts.query}" if parts.query else ""), safe=string.punctuation)
+
+
+def check_url(url: str, blocked: Sequence[Network] = ()) -> str:
+    """Returns a URL that an admin typed, or raises `ValueError`. Private and loopback hosts are allowed."""
+    address = _literal_address(_host(url))
+    if address and (reason := refusal(address, blocked)):
+        raise ValueError(f"cannot be used: {reason}")
+    return url
+
+
+def has_public_host(url: str) -> bool:
+    """Whether the host looks reachable from the internet, going by its spelling alone."""
+    host = _host(url).rstrip(".")
+    if address := _literal_address(host):
+        return is_public(address)
+    return "." in host and not host.endswith(_PRIVATE_SUFFIXES)
+
+
+def _host(url: str) -> str:
+    return urlsplit(origin(url)).hostname or ""
+
+
+def _literal_address(host: str) -> Address | None:
+    try:
+        # inet_aton also reads the short, octal and hexadecimal forms that resolvers accept.
+        return IPv4Address(socket.inet_aton(host)) if _NUMERIC_HOST.fullmatch(host) else ip_address(host)
+    except (OSError, ValueError):
+        return None
+
+
+def _checked(url: str) -> str:
+    # Pydantic would take check_url's second parameter for its own.
+    return check_url(url)
+
+
+Url = Annotated[str, AfterValidator(_checked)]
