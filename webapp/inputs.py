@@ -76,4 +76,6 @@ def problems(error: ValidationError | InvalidInput) -> dict[str, str]:
 
 
 def describe(error: ValidationError | InvalidInput) -> str:
-    return "; ".join(f"{field}: {message}" if field else message for field, message in problems(error).items())
+    return "; ".join(
+        f"{field}: {message}" if field else message for field, message in problems(error).items()
+    )

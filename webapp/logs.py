@@ -1,0 +1,57 @@
+"""Structured logs on standard error: readable on a terminal, JSON otherwise."""
+
+import logging
+import re
+import sys
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from webapp.text import MASK, is_credential_header, mask_links
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These report every tick or request at their ordinary levels, and some quote URLs that hold credentials.
+_TALKATIVE = {"alembic": "WARNING", "apscheduler": "ERROR", "apprise": "CRITICAL", "urllib3": "ERROR"}
+
+
+def _mask(_logger: WrappedLogger, _method: str, entry: EventDict) -> EventDict:
+    for name, value in entry.items():
+        if is_credential_header(name):
+            entry[name] = MASK
+        elif isinstance(value, str | Exception):
+            text = _CONTROLS.sub(" ", mask_links(str(value)))
+            entry[name] = text if name == "exception" else text.replace("\n", " ")
+    return entry
+
+
+def configure_logs(level: str) -> None:
+    context: list[Processor] = [
+        structlog.stdlib.add_log_level,
+        structlog.stdlib.add_logger_name,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *context,
+            structlog.processors.format_exc_info,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        wrapper_class=structlog.stdlib.BoundLogger,
+    )
+    renderer: Processor = (
+        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        if sys.stderr.isatty()
+        else structlog.processors.JSONRenderer()
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[*context, structlog.processors.format_exc_info],
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, _mask, renderer],
+        )
+    )
+    logging.basicConfig(level=level.upper(), handlers=[handler])
+    for name, least in _TALKATIVE.items():
+        logging.getLogger(name).setLevel(least)

@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import AliasPath, Field
+
+from webapp.inputs import Id, LongText, Text
+from webapp.providers.facts import CaseState
+from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
+from webapp.queries.sources import from_sources
+from webapp.store.models.cases import Case, case_key
+from webapp.store.search import contains
+
+
+class CaseItem(Item):
+    id: int
+    source: str = Field(validation_alias=AliasPath("source", "name"))
+    external_id: str | None
+    title: str | None
+    reference: str | None
+    sha256: str | None
+    state: CaseState
+    provider_status: str | None
+    error: str | None
+    score: float | None
+    has_result: bool
+    replaces: int | None = Field(validation_alias="replaces_id")
+    replaced_by: int | None = Field(validation_alias="replaced_by_id")
+    flags: FlagNames
+    handled_at: datetime | None
+    created_at: datetime
+    updated_at: datetime
+    finished_at: datetime | None
+
+
+class CaseFilter(ListFilter[Case]):
+    model = Case
+    item = CaseItem
+
+    source: AnyOf[Text]
+    state: AnyOf[CaseState]
+    external_id: AnyOf[LongText]
+    reference: AnyOf[Text]
+    handled: bool | None = None
+    q: AnyOf[Text] = Field(description="A literal substring of the id, title, reference, status or error.")
+    case_ids: AnyOf[Id]
+
+    def conditions(self) -> Iterator[Condition]:
+        yield from super().conditions()
+        if self.source:
+            yield from_sources(Case.source_id, self.source)
+        if self.state:
+            yield Case.state.in_(self.state)
+        if self.external_id:
+            yield Case.key.in_(map(case_key, self.external_id))
+        if self.reference:
+            yield Case.reference.in_(self.reference)
+        if self.handled is not None:
+            yield Case.handled_at.is_not(None) if self.handled else Case.handled_at.is_(None)
+        if self.q:
+            yield sa.or_(*(contains(Case, text) for text in self.q))
+        if self.case_ids:
+            yield Case.id.in_(self.case_ids)

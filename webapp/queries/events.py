@@ -1,0 +1,63 @@
+from collections.abc import Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import AliasPath, Field
+from sqlalchemy.orm import selectinload
+
+from webapp.inputs import Id, Text
+from webapp.providers.facts import CaseState
+from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
+from webapp.queries.sources import from_sources
+from webapp.store.models.events import Event, Origin
+from webapp.store.search import contains
+
+
+class EventItem(Item):
+    id: int
+    source: str = Field(validation_alias=AliasPath("source", "name"))
+    external_id: str
+    case_id: int | None
+    type: str
+    origin: Origin
+    state: CaseState | None
+    final: bool
+    provider_status: str | None
+    error: str | None
+    flags: FlagNames
+    repeats: int | None = Field(validation_alias="repeats_id")
+    occurred_at: datetime
+    created_at: datetime
+
+
+class EventFilter(ListFilter[Event]):
+    model = Event
+    item = EventItem
+
+    source: AnyOf[Text]
+    case: AnyOf[Id]
+    type: AnyOf[Text]
+    origin: AnyOf[Origin]
+    flagged: bool | None = None
+    q: AnyOf[Text] = Field(description="A literal substring of the ids, type, title or error.")
+    event_ids: AnyOf[Id]
+
+    def conditions(self) -> Iterator[Condition]:
+        yield from super().conditions()
+        if self.source:
+            yield from_sources(Event.source_id, self.source)
+        if self.case:
+            yield Event.case_id.in_(self.case)
+        if self.type:
+            yield Event.type.in_(self.type)
+        if self.origin:
+            yield Event.origin.in_(self.origin)
+        if self.flagged is not None:
+            yield Event.flags != sa.literal_column("0") if self.flagged else Event.flags == 0
+        if self.q:
+            yield sa.or_(*(contains(Event, text) for text in self.q))
+        if self.event_ids:
+            yield Event.id.in_(self.event_ids)
+
+    def select(self) -> sa.Select[Event]:
+        return super().select().options(selectinload(Event.case))

@@ -1,0 +1,122 @@
+"""Lists go newest first, by when Casehook stored the item, and page by key."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
+
+import sqlalchemy as sa
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from werkzeug.datastructures import MultiDict
+
+from webapp.errors import InvalidInput
+from webapp.inputs import LARGEST_ID, Input, Moment
+from webapp.providers.facts import Flag
+from webapp.store.columns import EPOCH
+from webapp.store.database import db
+from webapp.store.models.base import Row
+
+Listed = TypeVar("Listed", bound=Row)
+Value = TypeVar("Value")
+Condition = sa.ColumnElement[bool]
+
+COUNT_CAP = 10_000
+CURSOR_PATTERN = r"^([0-9]{1,17})-([0-9]{1,19})$"
+
+# A repeated filter, which means "or". In JSON, one value may stand without its list.
+AnyOf = Annotated[
+    list[Value],
+    Field(default_factory=list, max_length=500),
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+FlagNames = Annotated[
+    list[str],
+    BeforeValidator(
+        lambda flags: [str(flag.name).lower() for flag in flags] if isinstance(flags, Flag) else flags
+    ),
+]
+
+
+class Item(BaseModel):
+    """The public, masked shape of a row."""
+
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+class ListFilter(Input, Generic[Listed]):
+    model: ClassVar[type[Any]]
+    item: ClassVar[type[Item]]
+
+    since: Moment | None = Field(default=None, description="Stored at or after this time.")
+    until: Moment | None = Field(default=None, description="Stored before this time.")
+
+    @classmethod
+    def from_query(cls, query: MultiDict[str, str]) -> Self:
+        """Refuses whatever it does not understand, so that a mistake never widens the filter."""
+        values: dict[str, Any] = {}
+        for name, given in query.lists():
+            field = cls.model_fields.get(name)
+            if field is None or get_origin(field.annotation) is list:
+                values[name] = given
+            elif len(given) > 1:
+                raise InvalidInput(name, "can be given only once")
+            else:
+                values[name] = given[0]
+        return cls.model_validate(values)
+
+    def conditions(self) -> Iterator[Condition]:
+        """Subclasses add theirs after these."""
+        if self.since:
+            yield self.model.created_at >= self.since
+        if self.until:
+            yield self.model.created_at < self.until
+
+    def select(self) -> sa.Select[Listed]:
+        """Subclasses add the loader options that their list needs."""
+        return sa.select(self.model).where(*self.conditions())
+
+
+@dataclass(frozen=True)
+class Page(Generic[Listed]):
+    items: Sequence[Listed]
+    next_cursor: str | None
+
+
+def page(matching: ListFilter[Listed], cursor: str | None = None, limit: int = 50) -> Page[Listed]:
+    model = matching.model
+    query = matching.select().order_by(model.created_at.desc(), model.id.desc()).limit(limit + 1)
+    if cursor:
+        query = query.where(_older_than(model, cursor))
+    rows = db.session.scalars(query).all()
+    return Page(rows[:limit], _cursor_after(rows[limit - 1]) if len(rows) > limit else None)
+
+
+def walk(matching: ListFilter[Listed], batch: int = 500) -> Iterator[Listed]:
+    """Every match, in bounded memory, holding no connection between batches."""
+    cursor = None
+    while True:
+        found = page(matching, cursor, batch)
+        db.session.commit()
+        yield from found.items
+        if (cursor := found.next_cursor) is None:
+            return
+
+
+def count(matching: ListFilter[Any], cap: int | None = COUNT_CAP) -> int:
+    """The number of matches, or `cap + 1` if there are more than `cap`."""
+    matches = sa.select(sa.literal(1)).select_from(matching.model).where(*matching.conditions())
+    capped = matches.limit(None if cap is None else cap + 1).subquery()
+    return db.session.execute(sa.select(sa.func.count()).select_from(capped)).scalar_one()
+
+
+def _cursor_after(row: Row) -> str:
+    return f"{(row.created_at - EPOCH) // timedelta(microseconds=1)}-{row.id}"
+
+
+def _older_than(model: type[Row], cursor: str) -> Condition:
+    parts = re.fullmatch(CURSOR_PATTERN, cursor)
+    if parts is None:
+        raise InvalidInput("cursor", "is not one that this list gave out")
+    stored_at, row_id = EPOCH + timedelta(microseconds=int(parts[1])), min(int(parts[2]), LARGEST_ID)
+    return sa.and_(model.created_at <= stored_at, sa.or_(model.created_at < stored_at, model.id < row_id))

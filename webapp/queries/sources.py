@@ -1,0 +1,84 @@
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute
+
+from webapp.errors import InvalidInput, NotFound
+from webapp.inputs import Id
+from webapp.queries.paging import AnyOf, Condition, Item, ListFilter
+from webapp.store.database import db
+from webapp.store.models.sources import Source, SourceSecret
+from webapp.text import clean
+
+
+def source_named(name: str, *, field: str | None = None) -> Source:
+    """With `field`, the name came from that input field, and an unknown one is invalid input."""
+    query = sa.select(Source).where(Source.name == clean(name)).execution_options(populate_existing=True)
+    source = db.session.scalar(query)
+    if source is None:
+        if field:
+            raise InvalidInput(field, f"there is no source named {clean(name, 80)!r}")
+        raise NotFound(f"There is no source named {clean(name, 80)!r}.")
+    return source
+
+
+def all_sources() -> Sequence[Source]:
+    return db.session.scalars(sa.select(Source).order_by(Source.name)).all()
+
+
+def from_sources(column: InstrumentedAttribute[int], names: Sequence[str]) -> Condition:
+    # Plain ids let the planner walk an index in order, which a subquery would not.
+    return column.in_(db.session.scalars(sa.select(Source.id).where(Source.name.in_(names))).all())
+
+
+class SourceItem(Item):
+    name: str
+    provider: str
+    hook_url: str
+    tolerance_seconds: int
+    legacy_signature: bool
+    has_api_key: bool
+    api_base_url: str | None
+    api_key_refused_at: datetime | None
+    reconcile_after_seconds: int
+    keep_results: bool
+    silent_after_seconds: int | None
+    options: dict[str, Any]
+    created_at: datetime
+
+
+def hook_url(source: Source, base_url: str) -> str:
+    return f"{base_url}/hooks/{source.name}"
+
+
+def source_item(source: Source, base_url: str) -> SourceItem:
+    derived = {"hook_url": hook_url(source, base_url), "has_api_key": source.api_key is not None}
+    stored = {name: getattr(source, name) for name in SourceItem.model_fields.keys() - derived.keys()}
+    return SourceItem.model_validate(stored | derived)
+
+
+class SourceFilter(ListFilter[Source]):
+    model = Source
+    item = SourceItem
+
+
+class SecretItem(Item):
+    id: int
+    fingerprint: str
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+
+
+class SecretFilter(ListFilter[SourceSecret]):
+    model = SourceSecret
+    item = SecretItem
+
+    source_id: AnyOf[Id]
+
+    def conditions(self) -> Iterator[Condition]:
+        yield from super().conditions()
+        if self.source_id:
+            yield SourceSecret.source_id.in_(self.source_id)

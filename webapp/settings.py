@@ -1,0 +1,109 @@
+"""Settings, from `CASEHOOK_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FilePath,
+    HttpUrl,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from webapp.errors import Refusal
+from webapp.inputs import problems
+
+PREFIX = "CASEHOOK_"
+MIB = 1024 * 1024
+
+
+def _comma_separated(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Networks = Annotated[tuple[IPvAnyNetwork, ...], NoDecode, BeforeValidator(_comma_separated)]
+Days = Annotated[float, Field(ge=0, le=36500)]
+Key = Annotated[SecretStr, Field(min_length=32)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("casehook"))
+    database_url: str | None = Field(default=None, repr=False)
+    secret_key: Key | None = None
+    old_secret_key: Key | None = None
+    public_url: str | None = None
+    files_url: str | None = None
+    max_body_bytes: int = Field(default=2 * MIB, ge=1, le=64 * MIB)
+    max_result_bytes: int = Field(default=1024 * MIB, ge=1)
+    keep_files_days: Days = 90
+    keep_payloads_days: Days = 90
+    keep_history_days: Days = 0
+    heartbeat_url: str | None = Field(default=None, repr=False)
+    trusted_proxies: Networks = ()
+    blocked_networks: Networks = ()
+    ca_file: FilePath | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: str | None) -> str | None:
+        if url and not url.startswith(
+            ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///")
+        ):
+            raise ValueError("must start with postgresql://, postgres:// or sqlite:///")
+        return url
+
+    @field_validator("public_url")
+    @classmethod
+    def _base_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parsed = HttpUrl(url)
+        if parsed.query or parsed.fragment or parsed.username:
+            raise ValueError("takes a scheme, a host and perhaps a port and a path, and nothing else")
+        return str(parsed).rstrip("/")
+
+    @field_validator("heartbeat_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        return url and str(HttpUrl(url))
+
+    @field_validator("files_url")
+    @classmethod
+    def _known_storage(cls, url: str | None) -> str | None:
+        if url is None or url.startswith(("/", "file:///")):
+            return url
+        if not (url.startswith("s3://") and urlsplit(url).netloc):
+            raise ValueError("must be s3://bucket/prefix or the absolute path of a folder")
+        return url
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: str) -> str:
+        return level.lower()
+
+    @property
+    def path_prefix(self) -> str:
+        return urlsplit(self.public_url or "").path
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        name, message = next(iter(problems(error).items()))
+        raise Refusal(f"{PREFIX}{name.upper()}: {message}") from None

@@ -1,0 +1,1 @@
+"""Storage. SQLite and PostgreSQL differ in this package alone."""

@@ -1,0 +1,81 @@
+"""Inserts many rows in a few statements. Use inside a transaction."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp.store.database import db
+from webapp.store.models.base import Base, Row
+
+_LARGEST_INSERT = 128
+
+
+def reserve_ids(model: type[Row], count: int) -> list[int]:
+    """Ids for rows about to be inserted, so that they can refer to each other.
+
+    Insert the rows before reserving again for that table: SQLite's counter moves only with an insert.
+    """
+    if not count:
+        return []
+    connection, table = db.session.connection(), model.__tablename__
+    if connection.dialect.name == "sqlite":
+        last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = ?", (table,)).scalar()
+        first = (last or 0) + 1
+        return list(range(first, first + count))
+    query = f"SELECT array_agg(nextval('{table}_id_seq')) FROM generate_series(1, %s)"
+    return list(connection.exec_driver_sql(query, (count,)).scalar_one())
+
+
+def insert_rows(model: type[Base], rows: Sequence[Mapping[str, Any]]) -> None:
+    """All rows have the same keys. A column that they leave out gets its `server_default`, or NULL."""
+    if not rows:
+        return
+    connection, names = db.session.connection(), tuple(rows[0])
+    target, converters = _insert_plan(model, names, connection.dialect)
+    columns = [
+        [convert(row[name]) for row in rows] if convert else [row[name] for row in rows]
+        for name, convert in zip(names, converters, strict=True)
+    ]
+    values = list(zip(*columns, strict=True))
+    if connection.dialect.name == "sqlite":
+        _insert_values(connection, target, values)
+    else:
+        _copy(connection, target, values)
+
+
+@lru_cache(maxsize=64)
+def _insert_plan(model: type[Base], names: tuple[str, ...], dialect: sa.Dialect) -> tuple[str, list[Any]]:
+    quoted = ", ".join(map(dialect.identifier_preparer.quote, names))
+    types = [model.__table__.c[name].type.dialect_impl(dialect) for name in names]
+    return f"{model.__tablename__} ({quoted})", [each.bind_processor(dialect) for each in types]
+
+
+def _insert_values(connection: sa.Connection, target: str, values: list[tuple[Any, ...]]) -> None:
+    # `executemany` would queue for the GIL after every row. Sizes are powers of two, to stay prepared.
+    marks = f"({','.join('?' * len(values[0]))})"
+    while values:
+        size = min(_LARGEST_INSERT, 1 << (len(values).bit_length() - 1))
+        statement = f"INSERT INTO {target} VALUES {','.join([marks] * size)}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(values[:size])))
+        values = values[size:]
+
+
+def _copy(connection: sa.Connection, target: str, values: list[tuple[Any, ...]]) -> None:
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        for row in values:
+            copy.write_row(row)
+
+
+def upsert(model: type[Base]) -> Any:
+    """An INSERT that takes `.on_conflict_do_nothing()` and `.on_conflict_do_update()`."""
+    if db.engine.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(model)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(model)

@@ -1,0 +1,76 @@
+"""Column types that behave alike on both databases."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic_core import to_json
+from sqlalchemy.types import TypeDecorator, TypeEngine
+
+from webapp.providers.facts import Flag
+from webapp.store.keys import keyring
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+# SQLite's 64-bit row id is spelled INTEGER.
+RowId = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time. SQLite would drop the offset, so it gets microseconds since 1970."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: sa.Dialect) -> TypeEngine[Any]:
+        return sa.BigInteger() if dialect.name == "sqlite" else sa.DateTime(timezone=True)
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> Any:
+        if value is None or dialect.name != "sqlite":
+            return value
+        return (value - EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime | None:
+        if value is None:
+            return None
+        moment: datetime = EPOCH + value * _MICROSECOND if dialect.name == "sqlite" else value
+        return moment.astimezone(UTC)
+
+
+class Flags(TypeDecorator[Flag]):
+    impl = sa.Integer
+    cache_ok = True
+
+    def process_bind_param(self, value: Flag | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else int(value)
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Flag | None:
+        return None if value is None else Flag(value)
+
+
+class Json(TypeDecorator[Any]):
+    """JSON kept as text, since PostgreSQL's own JSON types refuse an escaped NUL."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else to_json(value).decode()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Encrypted(TypeDecorator[Any]):
+    """Any JSON value, encrypted with the secret key. It cannot be compared in a query."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else keyring().cipher.encrypt(to_json(value)).decode()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(keyring().cipher.decrypt(value))

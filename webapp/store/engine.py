@@ -1,0 +1,67 @@
+"""How each database is opened and tuned."""
+
+import importlib.util
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp.errors import Refusal
+from webapp.settings import Settings
+
+SQLITE_FILE = "casehook.db"
+
+_SQLITE_PRAGMAS = (
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "journal_size_limit = 67108864",
+)
+
+
+def parse_url(text: str, setting: str = "CASEHOOK_DATABASE_URL") -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise Refusal(f"{setting}: is not a database URL") from None
+    if url.get_backend_name() == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise Refusal(f"{setting}: must name a file")
+        return url.set(database=str(Path(str(url.database)).absolute()))
+    if importlib.util.find_spec("psycopg") is None:
+        raise Refusal(f"{setting}: PostgreSQL needs Casehook installed with its [postgres] extra")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def database_url(settings: Settings) -> sa.URL:
+    if settings.database_url:
+        return parse_url(settings.database_url)
+    return sa.URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
+
+
+def engine_options(url: sa.URL) -> dict[str, Any]:
+    # Reads autocommit, so no page or export holds a snapshot open. `transaction()` says BEGIN itself.
+    options = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True, "pool_use_lifo": True}
+    if url.get_backend_name() == "sqlite":
+        arguments: dict[str, Any] = {"timeout": 30, "cached_statements": 256}
+        return {**options, "pool_size": 8, "max_overflow": -1, "connect_args": arguments}
+    arguments = {"connect_timeout": 4, "client_encoding": "utf8", "tcp_user_timeout": 10_000}
+    return {**options, "pool_size": 8, "max_overflow": 40, "pool_pre_ping": True, "connect_args": arguments}
+
+
+def tune(engine: sa.Engine) -> None:
+    sa.event.listen(engine, "connect", _tune_sqlite if engine.name == "sqlite" else _tune_postgresql)
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    for pragma in _SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _tune_postgresql(connection: Any, _record: object) -> None:
+    connection.execute(
+        # A frozen process must not keep its locks, and a server set to skip syncs must not break our 200.
+        "SET TIME ZONE 'UTC'; SET jit = off; SET idle_in_transaction_session_timeout = '30s';"
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    connection.commit()

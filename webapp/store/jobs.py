@@ -1,0 +1,132 @@
+"""Scheduled jobs. The worker's clock offers each one a turn; its row decides whether it runs, and where."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from webapp import clock
+from webapp.errors import NotFound
+from webapp.store.bulk import upsert
+from webapp.store.database import change, db, transaction
+from webapp.store.install import current_flask_app, shared
+from webapp.store.leases import Lease, LeaseLost, Work, claim
+from webapp.store.models.operations import JobOutcome, JobRow
+from webapp.text import shown
+
+_PAUSE_AFTER_FAILURE = timedelta(seconds=1)
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    title: str
+    # Does the work and says what it found, or None for nothing. A long one watches `stopping()`.
+    run: Callable[[], str | None]
+    every: timedelta
+    # A cheap, read-only look, taken on every tick, at whether work is waiting before the next regular run.
+    has_work: Callable[[], bool] | None = None
+
+
+def stopping() -> threading.Event:
+    """Set once this process has been asked to stop."""
+    return shared(threading.Event)
+
+
+def register(jobs: Iterable[Job]) -> None:
+    rows = [{"name": job.name, "due_at": clock.now()} for job in jobs]
+    with transaction() as session:
+        session.execute(upsert(JobRow).values(rows).on_conflict_do_nothing())
+
+
+def run_now(name: str) -> None:
+    if not change(sa.update(JobRow).where(JobRow.name == name).values(due_at=clock.now())):
+        raise NotFound("There is no such job. Jobs appear once a worker has started.")
+
+
+def offer_turn(job: Job, due: bool) -> None:
+    """Runs the job if its row is due or it has work, unless another worker is running it."""
+    conditions = [JobRow.name == job.name]
+    if due:
+        conditions.append(JobRow.due_at <= clock.now())
+    elif job.has_work and job.has_work():
+        rested = JobRow.finished_at < clock.now() - _PAUSE_AFTER_FAILURE
+        conditions.append(sa.or_(JobRow.outcome.is_distinct_from(JobOutcome.FAILED), rested))
+    else:
+        return
+    for lease in claim(JobRow, *conditions):
+        with lease:
+            _run(job, lease)
+
+
+def due_jobs() -> set[str]:
+    return set(db.session.scalars(sa.select(JobRow.name).where(JobRow.due_at <= clock.now())))
+
+
+def _run(job: Job, lease: Lease[JobRow]) -> None:
+    started_at = clock.now()
+    try:
+        found, outcome = job.run(), JobOutcome.SUCCEEDED
+    except Exception as error:
+        log.exception("job failed", job=job.name)
+        found, outcome = f"{type(error).__name__}: {error}", JobOutcome.FAILED
+    with transaction():
+        row = lease.row()
+        row.started_at, row.finished_at, row.outcome = started_at, clock.now(), outcome
+        if found:
+            row.found, row.found_at = shown(found), row.finished_at
+        # The due time moves only now, so a crash repeats the run. A "Run now" given meanwhile stands.
+        if row.due_at <= started_at:
+            failed = outcome is JobOutcome.FAILED
+            row.due_at = started_at + (min(job.every, timedelta(seconds=30)) if failed else job.every)
+        lease.release()
+
+
+class Crew:
+    """Threads for slow work such as calls to a provider, so that one row never holds up the next."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._threads: list[threading.Thread] = []
+        _crews().append(self)
+
+    @property
+    def free(self) -> int:
+        return 0 if stopping().is_set() else self._size - sum(thread.is_alive() for thread in self._threads)
+
+    def start(self, lease: Lease[Work], work: Callable[[Lease[Work]], None]) -> None:
+        thread = threading.Thread(target=self._work, args=(current_flask_app(), lease, work), daemon=True)
+        thread.start()
+        self._threads = [each for each in self._threads if each.is_alive()] + [thread]
+
+    def join(self, deadline: float) -> None:
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    @staticmethod
+    def _work(app: Any, lease: Lease[Work], work: Callable[[Lease[Work]], None]) -> None:
+        try:
+            with app.app_context(), lease:
+                work(lease)
+        except LeaseLost as lost:
+            log.warning("work was taken over", work=lost)
+        except Exception:
+            log.exception("work failed", table=lease.model.__tablename__, id=lease.id)
+            time.sleep(_PAUSE_AFTER_FAILURE.total_seconds())
+
+
+def _crews() -> list[Crew]:
+    crews: list[Crew] = shared(list)
+    return crews
+
+
+def drain_crews(deadline: float) -> None:
+    for crew in _crews():
+        crew.join(deadline)

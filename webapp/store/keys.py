@@ -1,0 +1,53 @@
+"""The secret key, and the keys derived from it."""
+
+import base64
+import hmac
+import os
+import secrets
+from functools import cached_property
+from pathlib import Path
+
+from cryptography.fernet import Fernet, MultiFernet
+from flask import current_app
+
+KEY_FILE = "secret.key"
+
+
+class Keyring:
+    """The secret key, followed by any that it is replacing."""
+
+    def __init__(self, *secret_keys: str) -> None:
+        self._secret_keys = secret_keys
+
+    def derive(self, purpose: str) -> list[bytes]:
+        """A separate key for each purpose, newest first."""
+        return [hmac.digest(os.fsencode(key), purpose.encode(), "sha256") for key in self._secret_keys]
+
+    @cached_property
+    def cipher(self) -> MultiFernet:
+        return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in self.derive("encryption")])
+
+    @cached_property
+    def checks(self) -> list[str]:
+        """Values that recognise these keys without revealing them."""
+        return [key.hex() for key in self.derive("check")]
+
+
+def keyring() -> Keyring:
+    keys: Keyring = current_app.extensions["keyring"]
+    return keys
+
+
+def generate_key_file(path: Path) -> None:
+    """Writes a new key, whole or not at all, and syncs it: data is about to depend on it."""
+    draft = path.with_suffix(".draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(secrets.token_urlsafe(48) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

@@ -1,0 +1,133 @@
+"""Claims on rows of work. A lease is renewed while its holder lives, and runs out soon after it dies."""
+
+import secrets
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Generic, Self, TypeVar
+
+import sqlalchemy as sa
+import structlog
+
+from webapp import clock
+from webapp.store.database import change, db, transaction
+from webapp.store.install import current_flask_app, shared
+from webapp.store.models.base import LeasedRow
+
+Work = TypeVar("Work", bound=LeasedRow)
+
+LEASE_TIME = timedelta(seconds=10)
+_RENEW_SECONDS = 2.5
+
+log = structlog.get_logger(__name__)
+
+
+class LeaseLost(Exception):
+    """Another worker has taken this work over."""
+
+
+@dataclass(frozen=True)
+class Lease(Generic[Work]):
+    """Hold it with `with lease:`, which renews it in the background and gives it back at the end."""
+
+    model: type[Work]
+    id: int
+    token: str
+
+    def row(self) -> Work:
+        """The row, freshly read and locked. Call it first in every transaction that records this work."""
+        query = sa.select(self.model).where(self._held()).with_for_update(key_share=True, of=self.model)
+        row = db.session.scalar(query.execution_options(populate_existing=True))
+        if row is None:
+            raise LeaseLost(f"{self.model.__tablename__} {self.id}")
+        return row
+
+    def release(self) -> None:
+        shared(_Renewer).drop(self)
+        change(sa.update(self.model).where(self._held()).values(lease_token=None, lease_until=None))
+
+    def _held(self) -> sa.ColumnElement[bool]:
+        return sa.and_(self.model.id == self.id, self.model.lease_token == self.token)
+
+    def __enter__(self) -> Self:
+        shared(_Renewer).keep(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+def unclaimed(model: type[LeasedRow], now: datetime) -> sa.ColumnElement[bool]:
+    return sa.or_(model.lease_until.is_(None), model.lease_until < now)
+
+
+def is_claimable(model: type[LeasedRow], *conditions: sa.ColumnElement[bool]) -> bool:
+    query = sa.select(model.id).where(unclaimed(model, clock.now()), *conditions).limit(1)
+    return db.session.scalar(query) is not None
+
+
+def claim(
+    model: type[Work], *conditions: sa.ColumnElement[bool], order_by: Any = None, limit: int = 1
+) -> list[Lease[Work]]:
+    """Atomically takes up to `limit` matching rows that nobody holds. Writes nothing if there are none."""
+    if limit < 1 or not is_claimable(model, *conditions):
+        return []
+    token = secrets.token_hex(8)
+    with transaction() as session:
+        now = clock.now()
+        free = sa.select(model.id).where(unclaimed(model, now), *conditions).order_by(order_by).limit(limit)
+        ids = session.scalars(free.with_for_update(skip_locked=True, key_share=True, of=model)).all()
+        change(
+            sa.update(model).where(model.id.in_(ids)).values(lease_token=token, lease_until=now + LEASE_TIME)
+        )
+    return [Lease(model, row_id, token) for row_id in ids]
+
+
+class _Renewer:
+    """Renews all of this process's leases from one thread, which runs while there are any."""
+
+    def __init__(self) -> None:
+        self._app = current_flask_app()
+        self._lock = threading.Lock()
+        self._held: set[Lease[Any]] = set()
+        self._running = False
+
+    def keep(self, lease: Lease[Any]) -> None:
+        with self._lock:
+            self._held.add(lease)
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, name="leases", daemon=True).start()
+
+    def drop(self, lease: Lease[Any]) -> None:
+        with self._lock:
+            self._held.discard(lease)
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_RENEW_SECONDS)
+            with self._lock:
+                held = list(self._held)
+                self._running = bool(held)
+            if not held:
+                return
+            try:
+                with self._app.app_context():
+                    _renew(held)
+            except Exception as error:
+                log.warning("leases not renewed", error=error)
+
+
+def _renew(leases: list[Lease[Any]]) -> None:
+    by_model: defaultdict[type[LeasedRow], list[Lease[Any]]] = defaultdict(list)
+    for lease in leases:
+        by_model[lease.model].append(lease)
+    with transaction():
+        until = clock.now() + LEASE_TIME
+        for model, held in by_model.items():
+            # A row that its holder has locked cannot be claimed either, and must not hold up the rest.
+            free = sa.select(model.id).where(sa.or_(*(lease._held() for lease in held)))
+            free = free.with_for_update(skip_locked=True, key_share=True)
+            change(sa.update(model).where(model.id.in_(free)).values(lease_until=until))

@@ -1,0 +1,64 @@
+import secrets
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp.store.models.base import Row, index
+
+
+class Role(StrEnum):
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+    def includes(self, other: "Role") -> bool:
+        roles = list(Role)
+        return roles.index(self) >= roles.index(other)
+
+
+def new_sign_in_key() -> str:
+    return secrets.token_urlsafe(24)
+
+
+class User(Row):
+    __tablename__ = "users"
+
+    email: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role]
+    password_hash: Mapped[str]
+    # What a session cookie names. Replacing it ends all of the user's sign-ins.
+    sign_in_key: Mapped[str] = mapped_column(unique=True, default=new_sign_in_key)
+    timezone: Mapped[str | None]
+    disabled_at: Mapped[datetime | None]
+
+    # What Flask-Login asks of a user.
+    is_authenticated = is_active = True
+    is_anonymous = False
+
+    def get_id(self) -> str:
+        return self.sign_in_key
+
+
+class Token(Row):
+    __tablename__ = "tokens"
+    __table_args__ = (index("name", unique=True, where="revoked_at IS NULL"),)
+
+    name: Mapped[str]
+    role: Mapped[Role]
+    token_hash: Mapped[bytes] = mapped_column(unique=True)
+    expires_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None]
+
+
+class AuditEntry(Row):
+    __tablename__ = "audit_entries"
+    __table_args__ = (index("created_at"), index("subject_kind", "subject"))
+
+    actor: Mapped[str]
+    channel: Mapped[str]  # page, api or command
+    action: Mapped[str]
+    subject_kind: Mapped[str]
+    subject: Mapped[str]  # a name or an id
+    detail: Mapped[str | None]

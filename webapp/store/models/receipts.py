@@ -1,0 +1,98 @@
+from datetime import datetime
+from enum import IntEnum, StrEnum
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp.providers.facts import Flag, Reason
+from webapp.store.columns import Json, RowId
+from webapp.store.models.base import Base, Row, index, refers_to
+
+
+class Outcome(StrEnum):
+    ACCEPTED = "accepted"
+    DUPLICATE = "duplicate"
+    UNREADABLE = "unreadable"
+    REJECTED = "rejected"
+
+
+class Body(Row):
+    """Bytes as they arrived. An event shares its body with those of its receipts that carried the same.
+
+    No foreign key points here: each would need an index of its own, paid for by every callback.
+    """
+
+    __tablename__ = "bodies"
+
+    content_type: Mapped[str | None]
+    content: Mapped[bytes]
+
+
+class Receipt(Row):
+    """`created_at` is the time of arrival."""
+
+    __tablename__ = "receipts"
+    __table_args__ = (
+        index("created_at"),
+        index("source_name", "created_at"),
+        index("outcome", "created_at"),
+        index("reason", "created_at", where="reason IS NOT NULL"),
+        index("event_id", where="event_id IS NOT NULL"),
+        index("created_at", name="ix_receipts_flagged", where="flags != 0"),
+    )
+
+    source_name: Mapped[str]  # as in the URL: there may be no such source
+    outcome: Mapped[Outcome]
+    reason: Mapped[Reason | None]
+    detail: Mapped[str | None]
+    status_code: Mapped[int]  # what we answered at the time
+    event_id: Mapped[int | None] = refers_to("events", "CASCADE")
+    body_id: Mapped[int | None]
+    size: Mapped[int]
+    address: Mapped[str | None]
+    provider_attempt: Mapped[int | None]
+    skew_seconds: Mapped[int | None]
+    flags: Mapped[Flag]
+    secret_id: Mapped[int | None]  # the source's secret that verified it; it may be deleted since
+    recovered_at: Mapped[datetime | None]
+    recovered_from: Mapped[Reason | None]
+    headers: Mapped[dict[str, str] | None] = mapped_column(Json)
+
+
+class Worth(IntEnum):
+    """Which rejected receipts make room for others: the lowest first."""
+
+    JUNK = 0
+    OUTSIZED = 1
+    WELL_FORMED = 2
+    AUTHENTIC = 3
+
+
+class Rejection(Base):
+    """Exists while its receipt is rejected. Add and remove these through `intake.rejections`, which counts."""
+
+    __tablename__ = "rejections"
+    __table_args__ = (
+        index("pool", "worth", "receipt_id"),
+        index("source_name", "judged_version"),
+        index("case_key", where="case_key IS NOT NULL"),
+    )
+
+    receipt_id: Mapped[int] = mapped_column(RowId, sa.ForeignKey("receipts.id"), primary_key=True)
+    source_name: Mapped[str]
+    pool: Mapped[int]  # the source's id, or 0 for all unknown sources together
+    worth: Mapped[int]
+    size: Mapped[int]
+    judged_version: Mapped[int]
+    case_key: Mapped[bytes | None]  # the case that its unsigned header claims
+    submission_token: Mapped[str | None]
+    tried: Mapped[list[str]] = mapped_column(Json)  # fingerprints of the secrets
+
+
+class RejectionTally(Base):
+    __tablename__ = "rejection_tallies"
+
+    pool: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    kept: Mapped[int]
+    size: Mapped[int]
+    dropped: Mapped[int]

@@ -1,0 +1,40 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from webapp.store.columns import Encrypted, Json
+from webapp.store.models.base import Row, index, refers_to
+
+
+class Source(Row):
+    __tablename__ = "sources"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    provider: Mapped[str]
+    # Rises with every change to the source or its secrets. Caches and rejected receipts compare against it.
+    version: Mapped[int] = mapped_column(default=1)
+    tolerance_seconds: Mapped[int]
+    legacy_signature: Mapped[bool]
+    options: Mapped[dict[str, Any]] = mapped_column(Json)
+    api_key: Mapped[str | None] = mapped_column(Encrypted)
+    api_base_url: Mapped[str | None]
+    api_key_refused_at: Mapped[datetime | None]
+    reconcile_after_seconds: Mapped[int]
+    keep_results: Mapped[bool]
+    silent_after_seconds: Mapped[int | None]
+
+    secrets: Mapped[list["SourceSecret"]] = relationship(
+        order_by="SourceSecret.id.desc()", cascade="all, delete-orphan"
+    )
+
+
+class SourceSecret(Row):
+    __tablename__ = "source_secrets"
+    __table_args__ = (index("source_id"),)
+
+    source_id: Mapped[int] = refers_to("sources")
+    secret: Mapped[str] = mapped_column(Encrypted)
+    fingerprint: Mapped[str]
+    expires_at: Mapped[datetime | None]
+    last_used_at: Mapped[datetime | None]

@@ -1,0 +1,95 @@
+"""Brings the database up to this program's schema."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from webapp.errors import Refusal
+from webapp.resources import resource_folder
+from webapp.store.database import db, file_lock
+from webapp.store.install import KEY_CHECK, require_matching_key
+from webapp.store.keys import keyring
+from webapp.store.marks import read_mark, write_mark
+
+_ADVISORY_LOCK = int.from_bytes(b"casehook")
+
+
+def alembic_config(connection: sa.Connection | None = None) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
+    return config
+
+
+def revisions(connection: sa.Connection) -> tuple[str | None, str]:
+    """The database's revision and this program's. Refuses a database that is newer than the program."""
+    known = [script.revision for script in ScriptDirectory.from_config(alembic_config()).walk_revisions()]
+    stored = MigrationContext.configure(connection).get_current_revision()
+    if stored is not None and stored not in known:
+        raise Refusal(
+            f"The database is at revision {stored}, which is newer than this Casehook's {known[0]}. "
+            "Upgrade Casehook."
+        )
+    return stored, known[0]
+
+
+def set_up() -> None:
+    """Migrates under a lock, and binds a new database to the secret key."""
+    with db.engine.connect() as connection, _migration_lock(connection):
+        migrate(connection)
+        stored_check = read_mark(KEY_CHECK)
+        require_matching_key(keyring(), stored_check)
+        if stored_check is None:
+            write_mark(KEY_CHECK, keyring().checks[0])
+
+
+def migrate(connection: sa.Connection) -> None:
+    stored, newest = revisions(connection)
+    if stored == newest:
+        return
+    sqlite = connection.dialect.name == "sqlite"
+    if sqlite:
+        _prepare_sqlite(connection, stored)
+    try:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if sqlite else "BEGIN")
+        command.upgrade(alembic_config(connection), "head")
+        connection.commit()
+    finally:
+        connection.rollback()
+        if sqlite:
+            connection.exec_driver_sql("PRAGMA foreign_keys = ON")
+
+
+def _prepare_sqlite(connection: sa.Connection, revision: str | None) -> None:
+    if revision is None:
+        # Only an empty file takes this setting, and switching to WAL makes it no longer empty.
+        connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    else:
+        path = connection.engine.url.database
+        with (
+            closing(sqlite3.connect(str(path))) as live,
+            closing(sqlite3.connect(f"{path}.{revision}")) as copy,
+        ):
+            live.backup(copy)
+    # Batch mode rebuilds a table by dropping it, which would cascade to the rows that refer to it.
+    connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+
+
+@contextmanager
+def _migration_lock(connection: sa.Connection) -> Iterator[None]:
+    if connection.dialect.name == "sqlite":
+        with file_lock(Path(f"{connection.engine.url.database}.schema.lock")):
+            yield
+        return
+    connection.execute(sa.select(sa.func.pg_advisory_lock(_ADVISORY_LOCK)))
+    try:
+        yield
+    finally:
+        connection.execute(sa.select(sa.func.pg_advisory_unlock(_ADVISORY_LOCK)))

@@ -1,0 +1,41 @@
+"""Which workers are alive."""
+
+import os
+import socket
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.store.bulk import upsert
+from webapp.store.database import change, db, transaction
+from webapp.store.models.operations import WorkerRow
+
+BEAT_SECONDS = 5
+_SILENT_AFTER = timedelta(seconds=3 * BEAT_SECONDS)
+
+
+def _name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def beat() -> None:
+    now = clock.now()
+    statement = upsert(WorkerRow).values(name=_name(), started_at=now, seen_at=now)
+    with transaction() as session:
+        session.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"seen_at": now}))
+
+
+def sign_off() -> None:
+    long_gone = WorkerRow.seen_at < clock.now() - timedelta(days=1)
+    change(sa.delete(WorkerRow).where(sa.or_(WorkerRow.name == _name(), long_gone)))
+
+
+def alive() -> list[WorkerRow]:
+    return list(
+        db.session.scalars(sa.select(WorkerRow).where(WorkerRow.seen_at > clock.now() - _SILENT_AFTER))
+    )
+
+
+def any_alive() -> bool:
+    return bool(alive())
