@@ -17,10 +17,11 @@ def explain(code: int, detail: str, *, host: str, os_error: int, connected: bool
             return Cause.CONNECT, f"Connection refused by {host}. Check the port, and that the service is up."
         case pycurl.E_COULDNT_CONNECT:
             return Cause.CONNECT, f"Could not connect to {host}. Check the network and any firewall."
-        case pycurl.E_OPERATION_TIMEDOUT if connected:
-            return Cause.TIMEOUT, f"Timed out waiting for {host} to finish its answer."
         case pycurl.E_OPERATION_TIMEDOUT:
-            return Cause.TIMEOUT, f"Timed out connecting to {host}."
+            return (
+                Cause.TIMEOUT,
+                f"Timed out {'waiting for the answer of' if connected else 'connecting to'} {host}.",
+            )
         case pycurl.E_PEER_FAILED_VERIFICATION:
             return Cause.TLS, f"The TLS certificate of {host} is not trusted ({detail})."
         case pycurl.E_SSL_CACERT_BADFILE:

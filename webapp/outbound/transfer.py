@@ -42,6 +42,13 @@ def unsendable(error: ValueError) -> Reply:
     return Reply(failure=Failure(Cause.BAD_REQUEST, f"The request could not be made: {error}."))
 
 
+class _HandedOver(socket.socket):
+    """pycurl duplicates the descriptor and drops this object, which would warn that it was left open."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 class Transfer:
     """Sets `curl` up for the request, or raises `ValueError`. With a sink, a 2xx body goes there."""
 
@@ -131,7 +138,7 @@ class Transfer:
         if not self._allows(peer.addr[0]):
             return pycurl.SOCKET_BAD
         try:
-            return socket.socket(peer.family, peer.socktype, peer.protocol)
+            return _HandedOver(peer.family, peer.socktype, peer.protocol)
         except OSError:
             return pycurl.SOCKET_BAD
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from webapp.inputs import Input
+from webapp.providers.api import Api
 from webapp.providers.facts import Fact, Reason
 
 # Names are in lower case. Values are the bytes that arrived, read as Latin-1.
@@ -54,6 +55,9 @@ class Provider(ABC):
     label: ClassVar[str]
     options_model: ClassVar[type[Input]] = NoOptions
     event_types: ClassVar[tuple[str, ...]] = ()
+    api: ClassVar[Api | None] = None  # without one there is no polling, no result and no submission
+    has_mapping: ClassVar[bool] = False  # its options decide what `read` finds, so a preview is useful
+    signs_time: ClassVar[bool] = True  # if not, `tolerance_seconds` never has an effect
     has_legacy_signature: ClassVar[bool] = False
     # The unsigned headers, if any, that name a callback's case and count its attempts from 1.
     case_header: ClassVar[str | None] = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from webapp.providers.accessful.callbacks import EVENT_STATES, callback_headers, read_callback
+from webapp.providers.accessful.client import AccessfulApi, AccessfulOptions
 from webapp.providers.base import Headers, Outgoing, Provider, Signature, SourceConfig
 from webapp.providers.facts import Fact, Reason
 from webapp.providers.signatures import parse_plain, parse_timestamped
@@ -15,6 +16,8 @@ class Accessful(Provider):
     name = "accessful"
     label = "Accessful"
     event_types = tuple(EVENT_STATES)
+    options_model = AccessfulOptions
+    api = AccessfulApi()
     has_legacy_signature = True
     case_header = "x-accessful-case-id"
     attempt_header = "x-accessful-delivery-attempt"

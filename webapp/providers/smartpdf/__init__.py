@@ -6,6 +6,7 @@ from webapp.providers.base import Headers, Outgoing, Provider, Signature, Source
 from webapp.providers.facts import Fact, Reason
 from webapp.providers.signatures import parse_timestamped
 from webapp.providers.smartpdf.callbacks import EVENT_STATES, callback_headers, read_callback
+from webapp.providers.smartpdf.client import SmartPdfApi
 
 _SIGNATURE = "x-smartpdf-signature"
 
@@ -14,6 +15,7 @@ class SmartPdf(Provider):
     name = "smartpdf"
     label = "SmartPDF"
     event_types = tuple(EVENT_STATES)
+    api = SmartPdfApi()
     case_header = "x-smartpdf-delivery"
 
     def signature_headers(self, config: SourceConfig) -> tuple[str, ...]:
