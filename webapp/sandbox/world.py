@@ -1,0 +1,67 @@
+"""What both stand-ins share: behaviour, the record, sped-up time and one lock."""
+
+import threading
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable
+
+from webapp.sandbox.behaviour import Behaviour
+from webapp.sandbox.record import Call, Callback, Job
+from webapp.sandbox.timeline import Timeline
+
+SENDERS = 6
+RECORD_LIMIT = 100_000
+
+
+class World:
+    def __init__(self, behaviour: Behaviour) -> None:
+        self.behaviour = behaviour
+        self.url = ""
+        self.lock = threading.Condition()
+        self.stopping = threading.Event()
+        self.jobs: dict[str, Job] = {}
+        self.callbacks: deque[Callback] = deque(maxlen=RECORD_LIMIT)
+        self.calls: deque[Call] = deque(maxlen=RECORD_LIMIT)
+        self.outstanding: Counter[str] = Counter()
+        # Jobs move on a thread of their own, so a receiver that hangs does not hold them up.
+        self._progress = Timeline()
+        self._senders = [Timeline() for _ in range(SENDERS)]
+
+    def start(self) -> None:
+        for timeline in (self._progress, *self._senders):
+            timeline.start()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        with self.lock:
+            self.lock.notify_all()
+        for timeline in (self._progress, *self._senders):
+            timeline.stop()
+        for timeline in (self._progress, *self._senders):
+            timeline.join()
+
+    def advance_after(self, seconds: float, job_id: str, action: Callable[[], None]) -> None:
+        self._schedule(self._progress, seconds, job_id, action)
+
+    def send_after(self, seconds: float, job_id: str, action: Callable[[], None]) -> None:
+        # One sender for each job keeps its callbacks in order unless they are shuffled on purpose.
+        self._schedule(self._senders[zlib.crc32(job_id.encode()) % SENDERS], seconds, job_id, action)
+
+    def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
+        with self.lock:
+            return self.lock.wait_for(lambda: self.stopping.is_set() or condition(), seconds)
+
+    def _schedule(self, timeline: Timeline, seconds: float, job_id: str, action: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                action()
+            finally:
+                with self.lock:
+                    self.outstanding[job_id] -= 1
+                    if not self.outstanding[job_id]:
+                        del self.outstanding[job_id]
+                        self.lock.notify_all()
+
+        with self.lock:
+            self.outstanding[job_id] += 1
+        timeline.after(seconds / self.behaviour.speed, run)
