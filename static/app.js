@@ -1,0 +1,225 @@
+// Conveniences on top of pages that work without them.
+"use strict";
+
+const NOTICE_MILLISECONDS = 8000;
+const FOCUSABLE = "a[href], button, input:not([type=hidden]), select, textarea, summary, [tabindex]";
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const byId = (id) => document.getElementById(id);
+
+function on(type, selector, handler) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handler(element, event);
+  });
+}
+
+// The server shows times in this zone, unless the user has chosen one.
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.cookie = `timezone=${zone}; path=${document.body.dataset.root}; max-age=31536000; samesite=lax`;
+
+// Notices
+
+function complain(message) {
+  const notice = byId("notice-template").content.cloneNode(true);
+  notice.querySelector(".callout-text").textContent = message;
+  byId("notices").replaceChildren(notice);
+}
+
+function expireNotices() {
+  for (const notice of all("#notices .good")) setTimeout(() => notice.remove(), NOTICE_MILLISECONDS);
+}
+
+on("click", "[data-dismiss]", (button) => button.closest(".callout").remove());
+expireNotices();
+
+// Copying
+
+on("click", ".copy", async (button) => {
+  const source = button.parentElement.querySelector("code, pre");
+  if (navigator.clipboard) {
+    await navigator.clipboard.writeText(button.dataset.copy ?? source.textContent);
+  } else {
+    // Browsers keep the clipboard API from pages served over plain HTTP.
+    const carrier = Object.assign(document.createElement("textarea"), { className: "visually-hidden" });
+    carrier.value = button.dataset.copy ?? source.textContent;
+    button.after(carrier);
+    carrier.select();
+    document.execCommand("copy");
+    carrier.remove();
+    button.focus();
+  }
+  button.classList.add("copied");
+  byId("announcer").textContent = "Copied";
+  setTimeout(() => {
+    button.classList.remove("copied");
+    byId("announcer").textContent = "";
+  }, 1500);
+});
+
+// Menus and keys
+
+function closeMenus(except) {
+  for (const menu of all("details.menu[open]")) if (!menu.contains(except)) menu.open = false;
+}
+
+document.addEventListener("click", (event) => closeMenus(event.target));
+document.addEventListener("focusin", (event) => event.target.matches("main") || closeMenus(event.target));
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Escape") return;
+  event.target.closest("details.menu[open]")?.querySelector("summary").focus();
+  closeMenus(null);
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "k" || !(event.ctrlKey || event.metaKey) || !byId("search")) return;
+  event.preventDefault();
+  byId("search").select();
+});
+
+// Ticked rows
+
+function showTicks() {
+  const form = byId("bulk");
+  if (!form) return;
+  const boxes = all("tbody .tick input");
+  const ticked = boxes.filter((box) => box.checked).length;
+  byId("tick-all").checked = ticked > 0 && ticked === boxes.length;
+  byId("tick-all").indeterminate = ticked > 0 && ticked < boxes.length;
+  byId("ticked-count").textContent = `(${ticked})`;
+}
+
+on("change", ".tick input", (box) => {
+  if (box.id === "tick-all") for (const each of all("tbody .tick input")) each.checked = box.checked;
+  byId("scope-ticked").checked = true;
+  showTicks();
+});
+addEventListener("pageshow", showTicks);
+
+// Forms
+
+on("submit", "form[method=post]:not([hx-post])", (form, event) => {
+  if (form.ariaBusy) return event.preventDefault();
+  form.ariaBusy = "true";
+  if (form.querySelector("progress[data-upload]")) {
+    event.preventDefault();
+    upload(form, event.submitter);
+  } else {
+    // A download leaves the page in place, and so does a stopped request.
+    setTimeout(() => (form.ariaBusy = null), 3000);
+  }
+});
+
+function upload(form, submitter) {
+  const bar = form.querySelector("progress[data-upload]");
+  const request = new XMLHttpRequest();
+  bar.hidden = false;
+  request.upload.onprogress = (event) => (bar.value = event.loaded / event.total);
+  request.onloadend = () => {
+    bar.hidden = true;
+    form.ariaBusy = null;
+    if (!request.status) return complain("The upload was cut off. Check your connection and the files’ size.");
+    const next = request.getResponseHeader("HX-Redirect");
+    if (next) return location.assign(next);
+    htmx.swap("#main", request.responseText, { swapStyle: "outerHTML" }, { select: "#main" });
+  };
+  request.open("POST", form.action);
+  request.setRequestHeader("HX-Request", "true");
+  request.setRequestHeader("X-CSRFToken", form.elements.csrf_token.value);
+  request.send(new FormData(form, submitter));
+}
+
+// Live regions
+
+const isRefresh = (event) => event.detail.requestConfig.elt.matches("[data-live]");
+const lastAnswers = new Map();
+let beforeSwap = null;
+
+function showPause() {
+  const paused = sessionStorage.getItem("paused") === "true";
+  document.body.toggleAttribute("data-paused", paused);
+  if (byId("live-toggle")) byId("live-label").textContent = paused ? "Paused" : "Live";
+}
+
+on("click", "#live-toggle", () => {
+  sessionStorage.setItem("paused", !document.body.hasAttribute("data-paused"));
+  showPause();
+});
+showPause();
+
+function isInUse(region) {
+  const selection = getSelection();
+  const typed = all("textarea, input[type=text]", region).some((field) => field.value !== field.defaultValue);
+  const selected = !selection.isCollapsed && region.contains(selection.anchorNode);
+  return typed || selected || region.querySelector(":popover-open, .menu[open], .htmx-request, .copied");
+}
+
+on("htmx:beforeRequest", "[data-live]", (region, event) => {
+  if (!isRefresh(event)) return;
+  if (document.hidden || document.body.hasAttribute("data-paused")) event.preventDefault();
+});
+
+on("htmx:configRequest", ".filters", (form, { detail }) => {
+  for (const [name, value] of [...detail.formData]) if (value === "") detail.formData.delete(name);
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { target, serverResponse, shouldSwap } = event.detail;
+  if (!shouldSwap) return;
+  const ticks = isRefresh(event) ? all("tbody .tick :checked, .bulk :checked", target).map((box) => box.id) : [];
+  if (isRefresh(event)) {
+    // A refresh never takes a ticked row away.
+    const losesTick = ticks.some((id) => !serverResponse.includes(`id="${id}"`));
+    if (losesTick || isInUse(target) || lastAnswers.get(target.id) === serverResponse) return event.preventDefault();
+    lastAnswers.set(target.id, serverResponse);
+  } else {
+    lastAnswers.clear();
+  }
+  const focused = target.contains(document.activeElement) ? document.activeElement : null;
+  beforeSwap = {
+    id: target.id,
+    ticks,
+    open: all("details[id][open]", target).map((details) => details.id),
+    scrolled: all("pre, .scroll", target).map((box) => [box.scrollLeft, box.scrollTop]),
+    focus: focused && { ...describe(focused), index: all(FOCUSABLE, target).indexOf(focused) },
+  };
+});
+
+function describe(element) {
+  const identity = element.id || element.getAttribute("href") || element.form?.getAttribute("action");
+  return { identity: `${element.closest("tr")?.id} ${identity} ${element.textContent}` };
+}
+
+document.addEventListener("htmx:afterSwap", () => {
+  const region = beforeSwap && byId(beforeSwap.id);
+  if (!region) return;
+  const { ticks, open, scrolled, focus } = beforeSwap;
+  beforeSwap = null;
+  for (const id of ticks) byId(id).checked = true;
+  for (const id of open) byId(id)?.setAttribute("open", "");
+  all("pre, .scroll", region).forEach((box, index) => box.scrollTo(...(scrolled[index] ?? [0, 0])));
+  if (focus && !region.contains(document.activeElement)) {
+    const candidates = all(FOCUSABLE, region);
+    const same = candidates.find((element) => describe(element).identity === focus.identity);
+    (same ?? candidates[focus.index])?.focus({ preventScroll: true });
+    if (!region.contains(document.activeElement)) byId("main").focus({ preventScroll: true });
+  }
+  showTicks();
+  expireNotices();
+});
+
+function showConnection(event) {
+  if (isRefresh(event)) byId("offline").hidden = event.detail.successful === true;
+}
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  // An aborted request has no `error`: a newer one took its place.
+  if (event.detail.xhr.status || event.detail.error) showConnection(event);
+});
+document.addEventListener("htmx:sendError", (event) => {
+  if (isRefresh(event)) showConnection(event);
+  else complain("Casehook did not answer. Check your connection, then try again.");
+});
+document.addEventListener("htmx:responseError", (event) => {
+  if (isRefresh(event)) return;
+  const page = new DOMParser().parseFromString(event.detail.xhr.responseText, "text/html");
+  complain(page.getElementById("error-message")?.textContent ?? `That failed with status ${event.detail.xhr.status}.`);
+});

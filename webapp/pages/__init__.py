@@ -1,0 +1,16 @@
+"""The dashboard. Any module here that has a `blueprint` is registered."""
+
+from flask import Flask
+from htmx_flask import Htmx
+from werkzeug.utils import find_modules, import_string
+
+from webapp.pages import rendering, templating
+
+
+def init_app(app: Flask) -> None:
+    Htmx(app)
+    templating.init_app(app)
+    app.after_request(rendering.finish)
+    for name in find_modules(__name__, include_packages=True):
+        if blueprint := getattr(import_string(name), "blueprint", None):
+            app.register_blueprint(blueprint)

@@ -1,0 +1,36 @@
+"""Light or dark, chosen per browser."""
+
+from datetime import timedelta
+
+from flask import Blueprint, redirect, request
+from werkzeug import Response
+
+from webapp.pages.urls import back
+from webapp.store.models.access import Role
+from webapp.web.guard import requires
+
+blueprint = Blueprint("theme", __name__)
+
+
+def _known(choice: str | None) -> str:
+    return choice if choice in ("light", "dark") else "system"
+
+
+def theme() -> str:
+    return _known(request.cookies.get("theme"))
+
+
+@blueprint.post("/theme")
+@requires(Role.VIEWER)
+def choose() -> Response:
+    response = redirect(back(), 303)
+    response.set_cookie(
+        "theme",
+        _known(request.form.get("theme")),
+        max_age=timedelta(days=365),
+        path=request.script_root or "/",
+        secure=request.is_secure,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
