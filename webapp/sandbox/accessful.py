@@ -42,12 +42,11 @@ class Accessful(Account):
         before, after = dice.randint(20, 60), dice.randint(82, 100)
         waiting: Step = {"status": "quota_pending"}
         analyzing: Step = {"status": "running", "stage": "analyzing"}
-        iteration: list[Step] = [
-            {"status": "running", "stage": "resolving", "score": before},
-            {"stage": "revalidating", "score": (before + after) // 2},
-        ]
-        work = [waiting, analyzing, {"stage": "resolving", "score": before}, iteration[1]]
-        work += iteration * dice.randint(0, 1)
+        resolving: Step = {"stage": "resolving", "score": before}
+        revalidating: Step = {"stage": "revalidating", "score": (before + after) // 2}
+        # A step that names the status sends a callback, so another iteration repeats `case.running`.
+        again: list[Step] = [{"status": "running", "stage": "resolving"}, revalidating]
+        work = [waiting, analyzing, resolving, revalidating, *again * dice.randint(0, 1)]
         ways: dict[str, list[Step]] = {
             "ok": [*work, {"status": "completed", "stage": "finished", "score": after}],
             "fail": [*work, {"status": "failed", "stage": "failed"}],

@@ -104,8 +104,8 @@ class Account(Faults, ABC):
         with self.world.lock:
             if self.job(job_id).final:
                 raise ValueError(f"Job {job_id} has already ended.")
-            job = self.change(job_id, fate=fate)
-            self._take(job.id, self.steps(job)[-1], 0)
+            job = replace(self.job(job_id), fate=fate)
+            self._take(job.id, {**self.steps(job)[-1], "fate": fate}, 0)
             return self.job(job_id)
 
     def resend(self, job_id: str) -> None:
