@@ -118,7 +118,7 @@ class Submitted:
 
 
 class Api(ABC):
-    """Calls block. Submitting returns its outcome, other calls raise `ApiError`, and checks `InvalidInput`."""
+    """Submitting returns its outcome; other calls raise `ApiError`, and local checks `InvalidInput`."""
 
     label: ClassVar[str]
     default_base_url: ClassVar[str]

@@ -114,7 +114,7 @@ def error_for(
         return KeyRefused(f"{label} refused the API key. Enter a valid one on the source.")
     if reply.status == 429:
         return RateLimited(message, reply.retry_after(clock.now()))
-    if meanings and reply.status in meanings and not is_web_page(reply):
+    if meanings and reply.status and reply.status in meanings and not is_web_page(reply):
         return meanings[reply.status](message)
     return Unavailable(message)
 

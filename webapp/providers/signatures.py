@@ -44,7 +44,9 @@ def parse_plain(
     if header is None:
         return Reason.MISSING_SIGNATURE
     parts = (part.strip() for part in header.split(",")) if "," not in prefix else header.split()
-    digests = decode_digests((part[len(prefix) :] for part in parts if part.startswith(prefix)), encoding)
+    digests = decode_digests(
+        (part[len(prefix) :].lstrip() for part in parts if part.startswith(prefix)), encoding
+    )
     return Signature(digests, algorithm=algorithm) if digests else Reason.MALFORMED_SIGNATURE
 
 

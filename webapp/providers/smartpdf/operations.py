@@ -11,17 +11,24 @@ from webapp.providers.calls import check_pdf
 
 _PDF_OPERATIONS = {
     "compress": "level: low, medium or high",
-    "ocr": "languages",
-    "to-pdfa": "version, as text",
+    "ocr": "languages: a list of rus, eng, deu or fra",
+    "to-pdfa": 'version: "1", "2" or "3"',
     "repair": "",
     "flatten": "",
     "grayscale": "",
     "to-word": "",
-    "protect": "user_password",
+    "to-excel": "layout: per-table or single-sheet",
+    "to-markdown": "ocr: true or false",
+    "to-jpg": "dpi: 72, 150 or 300",
+    "protect": "user_password, owner_password",
+    "unlock": "password",
 }
 OPERATIONS = _PDF_OPERATIONS | {"word-to-pdf": "", "jpg-to-pdf": ""}
 
-_TAKE_A_LIST = frozenset({"merge", "jpg-to-pdf"})
+_TAKE_A_LIST = frozenset(
+    {"merge", "jpg-to-pdf", "photo-to-pdf", "image-to-text", "compress-image", "resize-image", "rotate-image"}
+    | {"heic-to-jpg", "png-to-jpg", "webp-to-jpg", "jpg-to-png"}
+)
 _PATH_SEGMENT = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SET_BY_CASEHOOK = ("file_id", "file_ids", "webhook_url")
 

@@ -1,0 +1,126 @@
+"""JMESPath expressions over a callback, checked when they are typed and not when the first callback fails."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Annotated, Any
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from webapp.text import clean
+
+Node = dict[str, Any]
+
+# In these, the first child is evaluated against the same value as the whole, and the others are not.
+_CHAINS = (
+    "subexpression",
+    "index_expression",
+    "pipe",
+    "flatten",
+    "projection",
+    "value_projection",
+    "filter_projection",
+)
+_FUNCTIONS: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+
+_compile = lru_cache(maxsize=1024)(jmespath.compile)
+
+
+def find_text(expression: str | None, callback: dict[str, Any]) -> str | None:
+    """The text, number or boolean that the expression finds, as text. Never raises."""
+    if expression is None:
+        return None
+    try:
+        value = _compile(expression).search(callback)
+        if isinstance(value, str):
+            return value if value.strip() else None
+        if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+            return str(value).lower()
+    except (ValueError, TypeError, ArithmeticError, RecursionError):
+        # Functions and comparisons raise these for values of a type or size that they do not expect.
+        pass
+    return None
+
+
+def headers_read(expression: str | None) -> list[str]:
+    nodes = _nodes(_tree(expression)) if expression else ()
+    return [name for node in nodes if (name := _header_name(node))]
+
+
+def sole_header(expression: str | None) -> str | None:
+    """The header's name, if the expression is one header and nothing more."""
+    return _header_name(_tree(expression)) if expression else None
+
+
+def reads_body(expression: str) -> bool:
+    return "body" in _roots(_tree(expression))
+
+
+def _tree(expression: str) -> Node:
+    return dict(_compile(expression).parsed)
+
+
+def _nodes(node: Node) -> Iterator[Node]:
+    yield node
+    for each in node["children"]:
+        if isinstance(each, dict):  # a slice's children are numbers
+            yield from _nodes(each)
+
+
+def _header_name(node: Node) -> str | None:
+    match node:
+        case {
+            "type": "subexpression",
+            "children": [{"value": "headers"}, {"type": "field", "value": str(name)}],
+        }:
+            return name
+    return None
+
+
+def _roots(node: Node) -> Iterator[str]:
+    """The top-level names that an expression reads."""
+    if node["type"] == "field":
+        yield node["value"]
+    elif node["type"] not in ("expref", "slice"):
+        for each in node["children"][:1] if node["type"] in _CHAINS else node["children"]:
+            yield from _roots(each)
+
+
+def _check_call(name: str, count: int) -> None:
+    if name not in _FUNCTIONS:
+        raise ValueError(f"calls {name}(), which JMESPath does not have")
+    parameters = _FUNCTIONS[name]["signature"]
+    if count < len(parameters) or (count > len(parameters) and not parameters[-1].get("variadic")):
+        raise ValueError(f"gives {name}() the wrong number of arguments")
+
+
+def _checked(expression: str) -> str:
+    try:
+        nodes = list(_nodes(_tree(expression)))
+    except (JMESPathError, RecursionError) as error:
+        hint = '; a name with a hyphen needs quotes, as in headers."x-topic"' if "-" in expression else ""
+        cause = clean(str(error).partition("\n")[0].removesuffix(", for expression:").rstrip(":"), 120)
+        raise ValueError(f"is not a JMESPath expression ({cause}){hint}") from None
+    for node in nodes:
+        if node["type"] == "function_expression":
+            _check_call(node["value"], len(node["children"]))
+    for root in _roots(nodes[0]):
+        if root not in ("headers", "body"):
+            raise ValueError(f"must start at headers or body, as in body.{root}")
+    for name in headers_read(expression):
+        if name != name.lower():
+            raise ValueError(f'must name headers in lower case, as in headers."{name.lower()}"')
+    return expression
+
+
+def _blank_as_none(value: object) -> object:
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+Expression = Annotated[
+    Annotated[str, StringConstraints(max_length=500), AfterValidator(_checked)] | None,
+    BeforeValidator(_blank_as_none),
+]

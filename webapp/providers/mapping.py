@@ -1,0 +1,107 @@
+"""Reads a callback by an operator's expressions, for senders that have no code of their own."""
+
+import json
+from typing import Any
+
+from pydantic import Field
+
+from webapp.inputs import Input, Text
+from webapp.providers.base import Headers
+from webapp.providers.expressions import Expression, find_text, reads_body
+from webapp.providers.facts import NO_FLAGS, CaseState, Fact, Reason, Unreadable
+from webapp.providers.payloads import iso_time, parse_json, time_flags, unix_time
+from webapp.text import shown
+
+_UNTYPED = "event"
+_RELAYED_TYPE = "casehook-event-type"
+_USUAL_TYPE = f'body.type || headers."{_RELAYED_TYPE}"'
+# Expressions compare numbers, so they stay numbers unless they are too long for int().
+_DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 600 else digits)
+
+
+class MappingOptions(Input):
+    event_type: Expression = Field(
+        None,
+        title="Event type",
+        description='A JMESPath expression over headers and body, such as headers."x-topic". '
+        "Left empty, it is body.type, or else the word event.",
+    )
+    occurred_at: Expression = Field(
+        None,
+        title="Time of the event",
+        description="Finds ISO 8601 with a zone, or Unix seconds or milliseconds, such as body.updated_at.",
+    )
+    case_id: Expression = Field(
+        None,
+        title="Case id",
+        description="Finds the id of the job, such as body.data.id. Without one, an event has no case.",
+    )
+    title: Expression = Field(
+        None, title="Case title", description="Finds a name to show, such as body.name."
+    )
+    status: Expression = Field(
+        None, title="Status", description="Finds the sender's own status, such as body.data.status."
+    )
+    error: Expression = Field(
+        None, title="Error", description="Finds the reason for a failure, such as body.error.message."
+    )
+    states: dict[Text, CaseState] = Field(
+        default_factory=dict,
+        max_length=200,
+        title="States",
+        description="The case state for each status, or for each event type if there is no status "
+        "expression. One that is not listed moves no state.",
+    )
+
+    def expressions(self) -> list[str]:
+        fields = (self.event_type, self.occurred_at, self.case_id, self.title, self.status, self.error)
+        return [expression for expression in fields if expression]
+
+
+def as_document(headers: Headers, body: bytes, options: MappingOptions) -> dict[str, Any]:
+    """What the expressions see."""
+    try:
+        payload = parse_json(body, _DECODER)
+    except Unreadable:
+        # A form or XML will do, if the headers say all that is asked for.
+        typed = options.event_type or _RELAYED_TYPE in headers
+        if not typed or any(map(reads_body, options.expressions())):
+            raise
+        payload = None
+    return {"headers": dict(headers), "body": payload}
+
+
+def must_find(name: str, expression: str, document: dict[str, Any]) -> str:
+    value = find_text(expression, document)
+    if value is None:
+        raise Unreadable(
+            Reason.MISSING_FIELD, f"The {name} expression, {expression}, found no text or number."
+        )
+    return value
+
+
+def map_fact(
+    event_id: str, document: dict[str, Any], options: MappingOptions, usual_time: str | None = None
+) -> Fact:
+    """`usual_time` is where to look if the options do not say; finding nothing there is no oddity."""
+    if options.event_type:
+        event_type = must_find("event_type", options.event_type, document)
+    else:
+        event_type = find_text(_USUAL_TYPE, document) or _UNTYPED
+    time = find_text(options.occurred_at or usual_time, document)
+    occurred_at = unix_time(time) or iso_time(time)
+    case_id = find_text(options.case_id, document)
+    status = find_text(options.status, document)
+    state = options.states.get((status or "") if options.status else event_type) if case_id else None
+    return Fact(
+        external_id=event_id,
+        type=event_type,
+        occurred_at=occurred_at,
+        case_id=case_id,
+        state=None if state is CaseState.UNKNOWN else state,
+        final=state is not None and state.is_outcome,
+        status=shown(status),
+        title=shown(find_text(options.title, document)),
+        error=shown(find_text(options.error, document), 5000),
+        flags=time_flags(occurred_at) if time or options.occurred_at else NO_FLAGS,
+    )
