@@ -30,7 +30,7 @@ def explain(code: int, detail: str, *, host: str, os_error: int, connected: bool
             return Cause.TLS, f"The TLS handshake with {host} failed. Check that it serves https ({detail})."
         case pycurl.E_GOT_NOTHING:
             return Cause.BROKEN, f"{host} closed the connection without answering."
-        case pycurl.E_UNSUPPORTED_PROTOCOL | pycurl.E_WEIRD_SERVER_REPLY:
+        case pycurl.E_UNSUPPORTED_PROTOCOL | pycurl.E_FTP_WEIRD_SERVER_REPLY:  # which HTTP uses too
             return Cause.BROKEN, f"{host} answered with something other than HTTP."
         case _:
             return Cause.BROKEN, f"The connection to {host} broke ({detail})."

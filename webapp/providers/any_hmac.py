@@ -28,7 +28,7 @@ class SignatureOptions(Input):
     scheme: Literal["body", "timestamped"] = Field(
         "body",
         title="Scheme",
-        description="body signs the body alone. timestamped sends t=…,v1=… and signs the time, a dot and the body.",
+        description="body signs the body alone. timestamped sends t=…,v1=… and signs time and body.",
     )
     encoding: signatures.Encoding = Field("hex", title="Encoding", description="How the digest is written.")
     prefix: Annotated[str, StringConstraints(strip_whitespace=False)] = Field(

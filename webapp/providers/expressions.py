@@ -24,7 +24,7 @@ _CHAINS = (
     "value_projection",
     "filter_projection",
 )
-_FUNCTIONS: dict[str, Any] = Functions.FUNCTION_TABLE  # type: ignore[attr-defined]
+_FUNCTIONS: dict[str, Any] = Functions.FUNCTION_TABLE
 
 _compile = lru_cache(maxsize=1024)(jmespath.compile)
 
