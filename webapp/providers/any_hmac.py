@@ -75,6 +75,12 @@ class HmacOptions(MappingOptions, SignatureOptions):
 class AnyHmac(Provider):
     name = "hmac"
     label = "Other HMAC sender"
+    summary = "Shopify and others, without code"
+    secret_hint = "Copy the sender's signing secret, or leave this blank if the sender lets you choose one."
+    setup_steps = (
+        "At the sender, add a webhook with the hook URL and the same secret.",
+        "Send a test event, then preview this source's mapping on its receipt.",
+    )
     options_model = HmacOptions
     has_mapping = True
 

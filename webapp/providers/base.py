@@ -53,6 +53,10 @@ class Outgoing:
 class Provider(ABC):
     name: ClassVar[str]
     label: ClassVar[str]
+    # Plain text for the source pages: a few words, where the secret comes from, and what to do at the sender.
+    summary: ClassVar[str]
+    secret_hint: ClassVar[str]
+    setup_steps: ClassVar[tuple[str, ...]]
     options_model: ClassVar[type[Input]] = NoOptions
     event_types: ClassVar[tuple[str, ...]] = ()
     api: ClassVar[Api | None] = None  # without one there is no polling, no result and no submission

@@ -28,6 +28,12 @@ _CONCLUSIONS = {
 class GitHub(Provider):
     name = "github"
     label = "GitHub"
+    summary = "Workflow runs, jobs and other events"
+    secret_hint = "Leave this blank to have one generated, then paste it into GitHub."
+    setup_steps = (
+        "In the repository's or organisation's settings, add a webhook with the hook URL as payload URL.",
+        "Paste the secret there and choose the events. GitHub then sends a ping.",
+    )
     signs_time = False
     event_types = (
         "ping",

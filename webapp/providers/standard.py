@@ -13,6 +13,12 @@ from webapp.providers.signatures import header_text
 class Standard(Provider):
     name = "standard"
     label = "Standard Webhooks"
+    summary = "Svix senders, or another Casehook"
+    secret_hint = "Copy the sender's whsec_ secret, or leave this blank if the sender lets you choose one."
+    setup_steps = (
+        "At the sender, add an endpoint with the hook URL.",
+        "Give this source the endpoint's signing secret.",
+    )
     options_model = MappingOptions
     has_mapping = True
 

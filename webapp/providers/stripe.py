@@ -64,6 +64,12 @@ _REFUND_STEPS = {
 class Stripe(Provider):
     name = "stripe"
     label = "Stripe"
+    summary = "Payments, invoices, checkouts and refunds"
+    secret_hint = "Copy the endpoint's signing secret from Stripe, whsec_ included."
+    setup_steps = (
+        "In Stripe, add a webhook endpoint with the hook URL, and choose its events.",
+        "Add that endpoint's signing secret to this source.",
+    )
     event_types = (*_STEPS, *_REFUND_EVENTS)
 
     def signature_headers(self, config: SourceConfig) -> tuple[str, ...]:

@@ -76,6 +76,7 @@ def assert_sound_or_unreadable(name, headers, body):
 @every_provider
 def test_has_fixtures_a_setup_page_and_described_options(name):
     assert fixture_names(name)
+    assert all((PROVIDERS[name].summary, PROVIDERS[name].secret_hint, PROVIDERS[name].setup_steps))
     assert (Path(__file__).parents[3] / "docs" / "providers" / f"{name}.md").is_file()
     assert all(
         each.title and each.description for each in PROVIDERS[name].options_model.model_fields.values()

@@ -15,6 +15,12 @@ _LEGACY_SIGNATURE = "x-signature"
 class Accessful(Provider):
     name = "accessful"
     label = "Accessful"
+    summary = "Converts PDF to accessible PDF/UA"
+    secret_hint = "Enter the secret that your uploads send, or leave this blank to have one generated."
+    setup_steps = (
+        "Send the hook URL with each upload, as webhookUrl (by URL: callbackUrl).",
+        "Send the secret with it, as secret (by URL: hmacSignature). Without both, no callback comes.",
+    )
     event_types = tuple(EVENT_STATES)
     options_model = AccessfulOptions
     api = AccessfulApi()

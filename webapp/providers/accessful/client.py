@@ -119,7 +119,7 @@ class AccessfulApi(Api):
         advice = "The download call is unconfirmed, so check the source's download path."
         if reply.status in (404, 405):
             raise Unavailable(f"Accessful answered {reply.status}; the result may not be ready. {advice}")
-        if not reply.ok:
+        if reply.failure or reply.status != 200:
             raise calls.error_for(self.label, account, reply)
         file = calls.downloaded(reply)
         if file.content_type in ("application/json", "text/html"):

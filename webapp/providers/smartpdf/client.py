@@ -126,7 +126,7 @@ class SmartPdfApi(Api):
         # No key was sent, so a 401 is about the link's token.
         if reply.status in (401, 403, 404, 410):
             raise LinkExpired(f"The download link no longer works (SmartPDF answered {reply.status}).")
-        if not reply.ok:
+        if reply.failure or reply.status != 200:
             raise calls.error_for(self.label, account, reply)
         file = calls.downloaded(reply)
         return replace(file, filename=file.filename or link.filename)
