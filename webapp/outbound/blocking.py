@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from urllib.parse import urljoin
 
@@ -14,6 +14,7 @@ from webapp.outbound.urls import origin
 
 MAX_REDIRECTS = 5
 
+_QUICK_EXIT = 322  # a curl option that pycurl has no name for
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -21,6 +22,9 @@ def send(request: Request, policy: Policy, sink: Sink | None = None) -> Reply:
     """Sends the request once and follows no redirect. Raises only what the sink raises."""
     # Always a new connection: when a reused one turns out dead, curl sends the request again by itself.
     with closing(pycurl.Curl()) as curl:
+        # Else closing waits for a slow DNS lookup, however far past the deadline. curl has it since 7.87.
+        with suppress(pycurl.error, TypeError):
+            curl.setopt(_QUICK_EXIT, 1)
         try:
             transfer = Transfer(curl, request, policy, sink)
         except ValueError as error:

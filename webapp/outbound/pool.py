@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 
 import pycurl
 
+from webapp.outbound.lookups import Lookups
 from webapp.outbound.messages import Policy, Reply, Request
 from webapp.outbound.transfer import Transfer, unsendable
 
@@ -38,6 +39,9 @@ class Pool(Generic[Tag]):
         self._running: dict[pycurl.Curl, tuple[Tag, Transfer]] = {}
         self._finished: list[tuple[Tag, Reply]] = []
         self._idle: list[pycurl.Curl] = []
+        self._awaiting_dns: dict[str, list[pycurl.Curl]] = {}
+        self._lookups = Lookups(on_answer=self._ring)
+        self._woken = False
         self._timer_due: float | None = None
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
@@ -62,63 +66,97 @@ class Pool(Generic[Tag]):
         """Never blocks. `wait` hands the tag back exactly once, with the reply."""
         curl = self._idle.pop() if self._idle else pycurl.Curl()
         try:
-            self._running[curl] = tag, Transfer(curl, request, self._policy)
+            transfer = Transfer(curl, request, self._policy)
         except ValueError as error:
             self._finished.append((tag, unsendable(error)))
             self._recycle(curl)
-        else:
+            return
+        self._running[curl] = tag, transfer
+        if transfer.name is None:
             self._multi.add_handle(curl)
+        elif addresses := self._lookups.addresses(transfer.name[0]):
+            self._connect(curl, addresses)
+        else:
+            self._awaiting_dns.setdefault(transfer.name[0], []).append(curl)
 
     def wait(self, timeout_seconds: float) -> list[tuple[Tag, Reply]]:
         """Returns as soon as a request has finished, `wake` was called, or the time is up."""
         deadline = time.monotonic() + timeout_seconds
         while True:
-            woken = self._advance(0 if self._finished else deadline - time.monotonic())
+            self._advance(0 if self._finished else deadline)
+            self._settle_lookups()
             self._collect()
-            if self._finished or woken or time.monotonic() >= deadline:
+            if self._finished or self._woken or time.monotonic() >= deadline:
+                self._woken = False
                 finished, self._finished = self._finished, []
                 return finished
 
     def wake(self) -> None:
         """Ends the current `wait`, or else the next one."""
-        with suppress(OSError):  # it has been rung already, or the pool is closed
-            self._ringer.send(b"\0")
+        self._woken = True
+        self._ring()
 
     def close(self) -> None:
         """Abandons whatever is still running."""
-        for curl in self._running:
+        for curl in self._running.keys() - set(self._unconnected()):
             self._multi.remove_handle(curl)
         for curl in (*self._running, *self._idle):
             curl.close()
         self._running.clear()
+        self._awaiting_dns.clear()
         self._idle.clear()
         self._multi.close()
         self._selector.close()
         self._bell.close()
         self._ringer.close()
 
-    def _advance(self, patience: float) -> bool:
+    def _ring(self) -> None:
+        with suppress(OSError):  # it has been rung already, or the pool is closed
+            self._ringer.send(b"\0")
+
+    def _advance(self, until: float) -> None:
+        due = [until, *(self._running[curl][1].deadline for curl in self._unconnected())]
         if self._timer_due is not None:
-            patience = min(patience, self._timer_due - time.monotonic())
-        woken = False
-        for key, events in self._selector.select(max(patience, 0)):
+            due.append(self._timer_due)
+        for key, events in self._selector.select(max(min(due) - time.monotonic(), 0)):
             if key.fileobj is self._bell:
                 self._bell.recv(65536)
-                woken = True
             else:
                 self._multi.socket_action(key.fd, _READINESS[events])
         if self._timer_due is not None and self._timer_due <= time.monotonic():
             self._timer_due = None
             self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
-        return woken
+
+    def _unconnected(self) -> list[pycurl.Curl]:
+        return [curl for waiting in self._awaiting_dns.values() for curl in waiting]
+
+    def _settle_lookups(self) -> None:
+        for host, addresses in self._lookups.answers():
+            for curl in self._awaiting_dns.pop(host, ()):
+                if addresses:
+                    self._connect(curl, addresses)
+                else:
+                    self._finish(curl, pycurl.E_COULDNT_RESOLVE_HOST)
+        now = time.monotonic()
+        for waiting in self._awaiting_dns.values():
+            for curl in [curl for curl in waiting if self._running[curl][1].deadline <= now]:
+                waiting.remove(curl)
+                self._finish(curl, pycurl.E_COULDNT_RESOLVE_HOST)
+
+    def _connect(self, curl: pycurl.Curl, addresses: list[str]) -> None:
+        self._running[curl][1].use_addresses(addresses)
+        self._multi.add_handle(curl)
 
     def _collect(self) -> None:
         _, succeeded, failed = self._multi.info_read()
         for curl, code, detail in (*((curl, pycurl.E_OK, "") for curl in succeeded), *failed):
-            tag, transfer = self._running.pop(curl)
-            self._finished.append((tag, transfer.reply(code, detail)))
             self._multi.remove_handle(curl)
-            self._recycle(curl)
+            self._finish(curl, code, detail)
+
+    def _finish(self, curl: pycurl.Curl, code: int, detail: str = "") -> None:
+        tag, transfer = self._running.pop(curl)
+        self._finished.append((tag, transfer.reply(code, detail)))
+        self._recycle(curl)
 
     def _recycle(self, curl: pycurl.Curl) -> None:
         curl.reset()

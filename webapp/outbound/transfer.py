@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
@@ -16,7 +16,7 @@ from webapp.outbound.addresses import refusal
 from webapp.outbound.causes import explain
 from webapp.outbound.messages import Cause, Failure, Json, Multipart, Policy, Reply, Request, Sink
 from webapp.outbound.multipart import MultipartStream
-from webapp.outbound.urls import wire_url
+from webapp.outbound.urls import name_to_look_up, wire_url
 from webapp.text import clean
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -30,7 +30,10 @@ _SYSTEM_CAS = ssl.get_default_verify_paths()
 # A caller's own value for one of these could end the request early and begin another.
 _FRAMING_HEADERS = frozenset({"content-length", "transfer-encoding"})
 
-_cached_wire_url = lru_cache(maxsize=256)(wire_url)
+
+@lru_cache(maxsize=256)
+def _target(url: str) -> tuple[str, tuple[str, int] | None]:
+    return wire_url(url), name_to_look_up(url)
 
 
 @lru_cache(maxsize=1024)
@@ -56,6 +59,7 @@ class Transfer:
         self.sink_error: Exception | None = None
         self._curl, self._request, self._policy, self._sink = curl, request, policy, sink
         self._started = time.monotonic()
+        self.deadline = self._started + request.timeout_seconds
         self._connected = False
         self._refused: str | None = None
         self._failure: Failure | None = None
@@ -65,11 +69,19 @@ class Transfer:
         self._sunk = 0
         self._truncated = False
         try:
-            self._url = _cached_wire_url(request.url)
+            self._url, self.name = _target(request.url)
         except ValueError as error:
             raise ValueError(f"the URL {error}") from None
         self._set_limits()
         self._set_message()
+
+    def use_addresses(self, addresses: Sequence[str]) -> None:
+        """Spares curl the lookup of `name`. The guard still judges each address."""
+        assert self.name
+        host, port = self.name
+        listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
+        self._curl.setopt(pycurl.RESOLVE, [f"+{host}:{port}:{listed}"])
+        self._set_deadline()
 
     def reply(self, code: int = pycurl.E_OK, detail: str = "") -> Reply:
         failure = self._failure
@@ -86,6 +98,10 @@ class Transfer:
         cause, message = explain(code, detail, host=host, os_error=os_error, connected=self._connected)
         return Failure(cause, message, self._connected)
 
+    def _set_deadline(self) -> None:
+        # To curl, zero means no limit.
+        self._curl.setopt(pycurl.TIMEOUT_MS, max(1, int((self.deadline - time.monotonic()) * 1000)))
+
     def _set_limits(self) -> None:
         setopt = self._curl.setopt
         setopt(pycurl.URL, self._url)
@@ -93,8 +109,7 @@ class Transfer:
         # Through the environment's proxy, the guard would judge the proxy and not the peer.
         setopt(pycurl.PROXY, "")
         setopt(pycurl.NOSIGNAL, 1)
-        # To curl, zero means no limit.
-        setopt(pycurl.TIMEOUT_MS, max(1, int(self._request.timeout_seconds * 1000)))
+        self._set_deadline()
         setopt(pycurl.CONNECTTIMEOUT_MS, _CONNECT_TIMEOUT_MS)
         if self._request.timeout_seconds > _STALL_SECONDS:
             setopt(pycurl.LOW_SPEED_LIMIT, 1)

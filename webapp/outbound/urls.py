@@ -78,6 +78,15 @@ def has_public_host(url: str) -> bool:
     return "." in host and not host.endswith(_PRIVATE_SUFFIXES)
 
 
+def name_to_look_up(url: str) -> tuple[str, int] | None:
+    """The host and port, unless the host is an address or a `localhost` name, which need no DNS."""
+    parts = urlsplit(origin(url))
+    host = parts.hostname or ""
+    if _literal_address(host) or f".{host}".endswith(".localhost"):
+        return None
+    return host, parts.port or _DEFAULT_PORTS[parts.scheme]
+
+
 def _host(url: str) -> str:
     return urlsplit(origin(url)).hostname or ""
 

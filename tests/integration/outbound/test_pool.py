@@ -1,4 +1,6 @@
+import socket
 import threading
+from ipaddress import ip_network
 
 import pytest
 
@@ -68,3 +70,45 @@ def test_another_thread_can_end_a_wait(pool):
     pool.wake()
     waiter.join(30)
     assert not waiter.is_alive()
+
+
+@pytest.fixture
+def lookups(monkeypatch):
+    """Stands in for DNS: `slow.test` never answers, `gone.test` does not exist, and all else is loopback."""
+    asked, released = [], threading.Event()
+
+    def look_up(host, *_, **__):
+        asked.append(host)
+        if host == "slow.test":
+            released.wait()
+        if host in ("slow.test", "gone.test"):
+            raise socket.gaierror
+        return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", 0))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    yield asked
+    released.set()
+
+
+def test_a_slow_lookup_holds_up_no_other_name(pool, peer, lookups):
+    for _ in range(100):
+        pool.add(Request(f"http://slow.test:{peer.server_port}/answer", timeout_seconds=120), "slow")
+    for _ in range(2):
+        pool.add(Request(f"http://quick.test:{peer.server_port}/answer"), "quick")
+        assert [(tag, reply.ok) for tag, reply in pool.wait(60)] == [("quick", True)]
+    assert sorted(lookups) == ["quick.test", "slow.test"]
+    assert peer.seen[0].headers["Host"] == f"quick.test:{peer.server_port}"
+
+
+@pytest.mark.parametrize("host", ["slow.test", "gone.test"])
+def test_a_lookup_that_fails_or_outlasts_the_deadline_says_so(pool, lookups, host):
+    pool.add(Request(f"http://{host}/", timeout_seconds=0.2), None)
+    [(_, reply)] = drain(pool)
+    assert (reply.failure.cause, reply.failure.maybe_sent) == (Cause.DNS, False)
+
+
+def test_the_guard_judges_what_a_name_resolves_to(peer, lookups):
+    with Pool(Policy((ip_network("127.0.0.0/8"),))) as pool:
+        pool.add(Request(f"http://quick.test:{peer.server_port}/answer"), None)
+        [(_, reply)] = drain(pool)
+    assert (reply.failure.cause, peer.seen) == (Cause.BLOCKED, [])
