@@ -22,3 +22,10 @@ class Conflict(Refusal):
 
 class TooLarge(Refusal):
     pass
+
+
+class NameTaken(InvalidInput):
+    """Shown beside its field in a form, and answered 409 by the API."""
+
+    def __init__(self, kind: str, name: str, field: str = "name") -> None:
+        super().__init__(field, f"there is already a {kind} named {name!r}")

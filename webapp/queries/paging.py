@@ -83,9 +83,13 @@ class Page(Generic[Listed]):
     next_cursor: str | None
 
 
-def page(matching: ListFilter[Listed], cursor: str | None = None, limit: int = 50) -> Page[Listed]:
+def page(
+    matching: ListFilter[Listed], cursor: str | None = None, limit: int = 50, within: Sequence[Condition] = ()
+) -> Page[Listed]:
     model = matching.model
-    query = matching.select().order_by(model.created_at.desc(), model.id.desc()).limit(limit + 1)
+    query = (
+        matching.select().where(*within).order_by(model.created_at.desc(), model.id.desc()).limit(limit + 1)
+    )
     if cursor:
         query = query.where(_older_than(model, cursor))
     rows = db.session.scalars(query).all()

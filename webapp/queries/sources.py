@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -6,8 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import InstrumentedAttribute
 
 from webapp.errors import InvalidInput, NotFound
-from webapp.inputs import Id
-from webapp.queries.paging import AnyOf, Condition, Item, ListFilter
+from webapp.queries.paging import Condition, Item, ListFilter
 from webapp.store.database import db
 from webapp.store.models.sources import Source, SourceSecret
 from webapp.text import clean
@@ -75,10 +74,3 @@ class SecretItem(Item):
 class SecretFilter(ListFilter[SourceSecret]):
     model = SourceSecret
     item = SecretItem
-
-    source_id: AnyOf[Id]
-
-    def conditions(self) -> Iterator[Condition]:
-        yield from super().conditions()
-        if self.source_id:
-            yield SourceSecret.source_id.in_(self.source_id)

@@ -1,8 +1,9 @@
-"""Inserts many rows in a few statements. Use inside a transaction."""
+"""Writes many rows in a few statements. Use inside a transaction."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -29,11 +30,16 @@ def reserve_ids(model: type[Row], count: int) -> list[int]:
     return list(connection.exec_driver_sql(query, (count,)).scalar_one())
 
 
-def insert_rows(model: type[Base], rows: Sequence[Mapping[str, Any]]) -> None:
-    """All rows have the same keys. A column that they leave out gets its `server_default`, or NULL."""
+def insert_rows(model: type[Base], rows: Sequence[Mapping[str, Any]], key: str | None = None) -> None:
+    """All rows have the same keys. A column that they leave out gets its `server_default`, or NULL.
+
+    `key` names a unique column. Racing writers go in its order, so that they wait and do not deadlock.
+    """
     if not rows:
         return
     connection, names = db.session.connection(), tuple(rows[0])
+    if key and connection.dialect.name != "sqlite":
+        rows = sorted(rows, key=itemgetter(key))
     target, converters = _insert_plan(model, names, connection.dialect)
     columns = [
         [convert(row[name]) for row in rows] if convert else [row[name] for row in rows]
@@ -68,6 +74,14 @@ def _copy(connection: sa.Connection, target: str, values: list[tuple[Any, ...]])
     with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
         for row in values:
             copy.write_row(row)
+
+
+def update_rows(model: type[Row], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Sets the given columns of each row, which is found by its `id`. All rows have the same keys."""
+    if rows:
+        table: Any = model.__table__
+        values = [{"row_id" if name == "id" else name: value for name, value in row.items()} for row in rows]
+        db.session.connection().execute(table.update().where(table.c.id == sa.bindparam("row_id")), values)
 
 
 def upsert(model: type[Base]) -> Any:

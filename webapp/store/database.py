@@ -4,7 +4,7 @@ import fcntl
 import random
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,6 +107,11 @@ def find(model: type[Model], row_id: int, *, lock: bool = False) -> Model:
     if row is None:
         raise NotFound(f"There is no {model.__name__.lower()} {row_id}.")
     return row
+
+
+def rows(query: sa.Executable, **parameters: Any) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+    """Plain rows, without the ORM's bookkeeping: for statements that every callback pays for."""
+    return db.session.connection().execute(query, parameters).all()
 
 
 def change(statement: sa.Update | sa.Delete) -> int:

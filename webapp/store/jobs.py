@@ -5,21 +5,24 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 import structlog
+from flask import Flask
 
 from webapp import clock
 from webapp.errors import NotFound
 from webapp.store.bulk import upsert
-from webapp.store.database import change, db, transaction
+from webapp.store.database import change, rows, transaction
 from webapp.store.install import current_flask_app, shared
 from webapp.store.leases import Lease, LeaseLost, Work, claim
 from webapp.store.models.operations import JobOutcome, JobRow
 from webapp.text import shown
 
 _PAUSE_AFTER_FAILURE = timedelta(seconds=1)
+_JOB_ROW = sa.select(JobRow.id, JobRow.due_at, JobRow.outcome, JobRow.finished_at).where(
+    JobRow.name == sa.bindparam("name")
+)
 
 log = structlog.get_logger(__name__)
 
@@ -41,9 +44,9 @@ def stopping() -> threading.Event:
 
 
 def register(jobs: Iterable[Job]) -> None:
-    rows = [{"name": job.name, "due_at": clock.now()} for job in jobs]
+    new_rows = [{"name": job.name, "due_at": clock.now()} for job in jobs]
     with transaction() as session:
-        session.execute(upsert(JobRow).values(rows).on_conflict_do_nothing())
+        session.execute(upsert(JobRow).values(new_rows).on_conflict_do_nothing())
 
 
 def run_now(name: str) -> None:
@@ -51,23 +54,21 @@ def run_now(name: str) -> None:
         raise NotFound("There is no such job. Jobs appear once a worker has started.")
 
 
-def offer_turn(job: Job, due: bool) -> None:
+def offer_turn(job: Job) -> None:
     """Runs the job if its row is due or it has work, unless another worker is running it."""
-    conditions = [JobRow.name == job.name]
-    if due:
-        conditions.append(JobRow.due_at <= clock.now())
+    now = clock.now()
+    row = rows(_JOB_ROW, name=job.name)[0]
+    if row.due_at <= now:
+        conditions = [JobRow.id == row.id, JobRow.due_at <= now]
+    elif row.outcome is JobOutcome.FAILED and row.finished_at > now - _PAUSE_AFTER_FAILURE:
+        return
     elif job.has_work and job.has_work():
-        rested = JobRow.finished_at < clock.now() - _PAUSE_AFTER_FAILURE
-        conditions.append(sa.or_(JobRow.outcome.is_distinct_from(JobOutcome.FAILED), rested))
+        conditions = [JobRow.id == row.id]
     else:
         return
     for lease in claim(JobRow, *conditions):
         with lease:
             _run(job, lease)
-
-
-def due_jobs() -> set[str]:
-    return set(db.session.scalars(sa.select(JobRow.name).where(JobRow.due_at <= clock.now())))
 
 
 def _run(job: Job, lease: Lease[JobRow]) -> None:
@@ -86,7 +87,6 @@ def _run(job: Job, lease: Lease[JobRow]) -> None:
         if row.due_at <= started_at:
             failed = outcome is JobOutcome.FAILED
             row.due_at = started_at + (min(job.every, timedelta(seconds=30)) if failed else job.every)
-        lease.release()
 
 
 class Crew:
@@ -111,7 +111,7 @@ class Crew:
             thread.join(max(0, deadline - time.monotonic()))
 
     @staticmethod
-    def _work(app: Any, lease: Lease[Work], work: Callable[[Lease[Work]], None]) -> None:
+    def _work(app: Flask, lease: Lease[Work], work: Callable[[Lease[Work]], None]) -> None:
         try:
             with app.app_context(), lease:
                 work(lease)

@@ -76,6 +76,7 @@ class Rejection(Base):
         index("pool", "worth", "receipt_id"),
         index("source_name", "judged_version"),
         index("case_key", where="case_key IS NOT NULL"),
+        index("body_hash", where="body_hash IS NOT NULL"),
     )
 
     receipt_id: Mapped[int] = mapped_column(RowId, sa.ForeignKey("receipts.id"), primary_key=True)
@@ -85,6 +86,7 @@ class Rejection(Base):
     size: Mapped[int]
     judged_version: Mapped[int]
     case_key: Mapped[bytes | None]  # the case that its unsigned header claims
+    body_hash: Mapped[bytes | None]  # only where it has an attempt number, to recognise its retries
     submission_token: Mapped[str | None]
     tried: Mapped[list[str]] = mapped_column(Json)  # fingerprints of the secrets
 

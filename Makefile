@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# For example: make run ARGS="--port 9000", or make test ARGS="-k sqlite"
+ARGS ?=
+
+.PHONY: run demo test lint drills bench screenshots
+
+run: .venv/installed
+	$(BIN)/casehook serve $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/casehook demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+drills: .venv/installed-dev
+	$(BIN)/pytest tests/drills --full-drills -s $(ARGS)
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+screenshots: .venv/installed-dev
+	$(BIN)/python -m tests.browser.screenshots $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[postgres]'
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed

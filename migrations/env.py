@@ -1,0 +1,14 @@
+"""Run by `webapp.store.schema`, which passes the connection and holds the lock and the transaction."""
+
+from alembic import context
+
+from webapp.store.comparison import COMPARISON
+from webapp.store.models.base import Base
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=Base.metadata,
+    render_as_batch=True,
+    **COMPARISON,
+)
+context.run_migrations()

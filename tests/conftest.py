@@ -1,0 +1,202 @@
+"""Each test that uses a database runs on both, and gets a fresh install."""
+
+import os
+import secrets
+import shutil
+from contextlib import ExitStack
+
+import hypothesis
+import pytest
+from click.testing import CliRunner
+
+from tests.support.api import Api, flask_sender
+from tests.support.handler import Handler
+from tests.support.postgres import Cluster
+from tests.support.processes import Process, Server
+from webapp.access.audit import Actor
+from webapp.access.tokens import NewToken, create_token
+from webapp.app import create_app
+from webapp.cli import casehook
+from webapp.cli.context import opened
+from webapp.settings import Settings
+from webapp.store.database import transaction
+from webapp.store.engine import SQLITE_FILE
+from webapp.store.install import close_install
+from webapp.store.models.access import User
+from webapp.worker import working
+
+SECRET_KEY = "a secret key that only the tests ever use"
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full-drills", action="store_true", help="run the drills at full length")
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.startswith("CASEHOOK_") or name.lower() in ("http_proxy", "all_proxy"):
+            del os.environ[name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI a skip is a failure. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with Cluster() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("template")
+    with opened(Settings(data_dir=folder, secret_key=SECRET_KEY)):
+        return folder / SQLITE_FILE
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(cluster, tmp_path_factory):
+    name, folder = cluster.create_database(), tmp_path_factory.mktemp("template")
+    with opened(Settings(data_dir=folder, secret_key=SECRET_KEY, database_url=cluster.url(name))):
+        return name
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """For one database only: `@pytest.mark.parametrize("database", ["sqlite"])`."""
+    return request.param
+
+
+@pytest.fixture
+def environment(request, database, tmp_path, monkeypatch):
+    """The settings of a migrated, empty install. Add to this dict before the app or a process is made."""
+    folder = tmp_path / "data"
+    folder.mkdir()
+    variables = {"CASEHOOK_DATA_DIR": str(folder), "CASEHOOK_SECRET_KEY": SECRET_KEY}
+    template = request.getfixturevalue(f"{database}_template")
+    if database == "sqlite":
+        shutil.copy(template, folder)
+        yield variables
+        return
+    cluster = request.getfixturevalue("cluster")
+    name = cluster.create_database(template)
+    yield variables | {"CASEHOOK_DATABASE_URL": cluster.url(name)}
+    cluster.drop_database(name)
+
+
+@pytest.fixture
+def app(environment, monkeypatch):
+    """No context is left pushed, since requests would share it. Use `with app.app_context():`."""
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    created = create_app()
+    created.config["WTF_CSRF_ENABLED"] = False
+    yield created
+    close_install(created)
+
+
+@pytest.fixture
+def actor():
+    return Actor("admin@example.com", "command")
+
+
+@pytest.fixture
+def make_token(app, actor):
+    def make(role="admin"):
+        with app.app_context():
+            return create_token(NewToken(name=f"{role}-{secrets.token_hex(3)}", role=role), actor)
+
+    return make
+
+
+@pytest.fixture
+def api(app, make_token):
+    """The API as an admin, through Flask in this process."""
+    return Api(flask_sender(app), make_token())
+
+
+@pytest.fixture
+def sign_in(app):
+    """Gives a Flask test client that is signed in with a role. CSRF checks are off unless a test sets them on."""
+
+    def signed_in(role="admin"):
+        with app.app_context(), transaction() as session:
+            user = User(email=f"{role}-{secrets.token_hex(3)}@example.com", role=role, password_hash="none")
+            session.add(user)
+        client = app.test_client()
+        with client.session_transaction() as cookie:
+            cookie["_user_id"] = user.get_id()
+        return client
+
+    return signed_in
+
+
+@pytest.fixture
+def client(sign_in):
+    return sign_in()
+
+
+@pytest.fixture
+def worker(app):
+    """The real worker, in threads of this process. To start it later: `with working(app, 0.1):`."""
+    with working(app, tick_seconds=0.1):
+        yield
+
+
+@pytest.fixture
+def cli(environment):
+    """Runs a command in this process: `cli("source", "list", input=...)` gives Click's result."""
+
+    def run(*arguments, **options):
+        return CliRunner(env=environment, catch_exceptions=False).invoke(
+            casehook, list(map(str, arguments)), **options
+        )
+
+    return run
+
+
+@pytest.fixture
+def cleanup(environment):
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def serve(environment, cleanup):
+    """Starts `casehook serve` on this install and waits for it. Keywords are extra environment variables."""
+
+    def start(*arguments, port=None, **variables):
+        return cleanup.enter_context(Server(arguments, environment | variables, port)).wait_until_ready()
+
+    return start
+
+
+@pytest.fixture
+def spawn(environment, cleanup):
+    """Starts any command as a process, such as `spawn("worker")`."""
+    return lambda *arguments, **variables: cleanup.enter_context(Process(arguments, environment | variables))
+
+
+@pytest.fixture
+def make_handler():
+    with ExitStack() as stack:
+
+        def make(answer=200):
+            made = Handler(answer)
+            stack.callback(made.close)
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def handler(make_handler):
+    return make_handler()

@@ -1,0 +1,71 @@
+"""The `casehook` command. A subcommand's module is imported only when it runs."""
+
+import pkgutil
+import signal
+import sys
+from typing import Any
+
+import click
+
+from webapp import __version__
+from webapp.errors import Refusal
+
+COMMANDS = {
+    "serve": "serve:serve",
+    "worker": "worker:worker",
+    "demo": "demo:demo",
+    "sandbox": "sandbox:sandbox",
+    "user": "users:user",
+    "token": "tokens:token",
+    "source": "sources:source",
+    "destination": "destinations:destination",
+    "redeliver": "redeliver:redeliver",
+    "reconcile": "reconcile:reconcile",
+    "submit": "submit:submit",
+    "resubmit": "resubmit:resubmit",
+    "cases": "cases:cases",
+    "db": "database:database",
+    "key": "key:key",
+    "backup": "backup:backup",
+    "restore": "backup:restore",
+    "doctor": "doctor:doctor",
+}
+_RUN_UNTIL_STOPPED = {"serve", "worker", "demo"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Every mistake becomes one line."""
+        try:
+            return super().invoke(ctx)
+        except click.exceptions.NoArgsIsHelpError:
+            raise
+        except click.UsageError as error:
+            raise click.UsageError(" ".join(error.format_message().split())) from None
+        except Refusal as error:
+            raise click.ClickException(str(error)) from None
+        except Exception as error:
+            from webapp.cli.context import one_line
+
+            if message := one_line(error):
+                raise click.ClickException(message) from None
+            raise
+
+
+@click.group(cls=_Commands, name="casehook")
+@click.version_option(__version__)
+def casehook() -> None:
+    """Receives providers' callbacks, keeps them, and gets them to your own services."""
+
+
+def main() -> None:
+    if _RUN_UNTIL_STOPPED.intersection(sys.argv[1:2]):
+        # Until they have started there is nothing to drain, and a migration under way rolls back.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    casehook(prog_name="casehook")

@@ -1,0 +1,73 @@
+"""What commands share: an opened install, who is acting, and how lists are printed."""
+
+import getpass
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+from flask import Flask
+from pydantic import BaseModel, ValidationError
+
+from webapp.access.audit import Actor
+from webapp.inputs import describe
+from webapp.logs import configure_logs
+from webapp.settings import Settings, load_settings
+from webapp.store.database import is_outage
+from webapp.store.install import close_install, open_install
+from webapp.store.schema import set_up
+from webapp.text import clean
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@contextmanager
+def opened(settings: Settings | None = None, *, migrate: bool = True) -> Iterator[Flask]:
+    """The install, set up if it is new, inside an application context. Also serves as `@opened()`."""
+    settings = settings or load_settings()
+    configure_logs(settings.log_level)
+    app = open_install(Flask("webapp"), settings)
+    try:
+        with app.app_context():
+            if migrate:
+                set_up()
+            yield app
+    finally:
+        close_install(app)
+
+
+def actor() -> Actor:
+    try:
+        return Actor(getpass.getuser(), "command")
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        return Actor(f"uid {os.getuid()}", "command")
+
+
+def read_stdin() -> str:
+    """A secret, without the final newline that `echo` adds."""
+    return sys.stdin.read().rstrip("\r\n")
+
+
+def print_list(items: Sequence[BaseModel], columns: Sequence[str], as_json: bool) -> None:
+    rows = [item.model_dump(mode="json") for item in items]
+    if as_json:
+        click.echo(json.dumps(rows, indent=2))
+        return
+    table = [[name.upper() for name in columns]]
+    table += [[clean(str(row[name] if row[name] is not None else "-")) for name in columns] for row in rows]
+    widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
+    for cells in table:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip())
+
+
+def one_line(error: Exception) -> str | None:
+    """The cause, if it lies with the input or the machine. None means a fault in Casehook."""
+    if isinstance(error, ValidationError):
+        return describe(error)
+    if is_outage(error):
+        return f"The database is not available: {clean(str(getattr(error, 'orig', error)))}"
+    if isinstance(error, OSError | UnicodeError) and not isinstance(error, BrokenPipeError):
+        return clean(str(error))
+    return None

@@ -1,0 +1,1 @@
+"""The way out: destinations, dispatch and redeliveries."""

@@ -1,0 +1,1 @@
+"""Operators' orders to deliver events again."""

@@ -1,0 +1,1 @@
+"""What only document providers offer: polling, results, submissions and imports."""

@@ -1,0 +1,3 @@
+from webapp.store.jobs import Job
+
+JOBS: list[Job] = []

@@ -1,0 +1,1 @@
+"""Documents that Casehook sends to a provider."""

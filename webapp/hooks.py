@@ -1,0 +1,80 @@
+"""The routes that need no sign-in: callbacks and health checks."""
+
+from collections.abc import Iterable
+from urllib.parse import parse_qs
+
+from flask import Blueprint, Response, jsonify, request
+from werkzeug.exceptions import RequestEntityTooLarge
+
+from webapp import clock
+from webapp.intake.callbacks import Callback
+from webapp.intake.readiness import can_store
+from webapp.intake.writer import Writer, wait_for
+from webapp.store.install import current, shared
+from webapp.text import clean
+from webapp.web.guard import public, skips_csrf
+
+HOOKS = "/hooks/"
+
+blueprint = Blueprint("hooks", __name__)
+
+
+def callback_from(
+    path: str, query: bytes, headers: dict[str, str], body: bytes | None, address: str | None
+) -> Callback:
+    """`path` is what follows `/hooks/`. A `body` of None was too large to read."""
+    token = parse_qs(query.decode("latin-1")).get("token") if query else None
+    return Callback(
+        source_name=clean(path.removesuffix("/"), 100),
+        headers=headers,
+        body=body,
+        size=declared_size(headers) if body is None else len(body),
+        arrived_at=clock.now(),
+        address=address,
+        submission_token=clean(token[0], 100) if token else None,
+    )
+
+
+def declared_size(headers: dict[str, str]) -> int:
+    length = headers.get("content-length", "")
+    return int(length[:18]) if length.isascii() and length.isdigit() else 0
+
+
+def joined_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, value in pairs:
+        headers[name] = f"{headers[name]},{value}" if name in headers else value
+    return headers
+
+
+@blueprint.post(f"{HOOKS}<path:source>", merge_slashes=False)
+@public
+@skips_csrf
+def hook(source: str) -> Response:
+    headers = {name.lower(): value for name, value in request.headers}
+    callback = callback_from(source, request.query_string, headers, _read_body(), request.remote_addr)
+    answer = wait_for(shared(Writer).submit(callback))
+    return Response(answer.body, answer.status_code, answer.headers, mimetype="application/json")
+
+
+def _read_body() -> bytes | None:
+    limit = current().settings.max_body_bytes
+    # Werkzeug cuts a chunked body off at its maximum without a word, so it is allowed one byte more.
+    request.max_content_length = limit + 1
+    try:
+        body = request.get_data()
+    except RequestEntityTooLarge:
+        return None
+    return body if len(body) <= limit else None
+
+
+@blueprint.get("/healthz")
+@public
+def health() -> Response:
+    return jsonify(status="ok")
+
+
+@blueprint.get("/readyz")
+@public
+def readiness() -> tuple[Response, int]:
+    return (jsonify(status="ok"), 200) if can_store() else (jsonify(status="cannot store callbacks"), 503)

@@ -1,0 +1,150 @@
+"""The cases that a batch of events touches: locked or created, moved, and written back."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp.intake.reports import MAX_ID_LENGTH, EventRow, Report
+from webapp.intake.standing import Contender, disagrees, repeated_event, standing
+from webapp.providers.facts import NO_FLAGS, CaseState, Flag
+from webapp.store.bulk import insert_rows, reserve_ids, update_rows
+from webapp.store.database import rows
+from webapp.store.models.cases import Case, canonical_id, case_key
+from webapp.store.models.events import Event
+from webapp.store.search import search_text
+from webapp.text import clean, shown
+
+
+@dataclass
+class CaseRow:
+    id: int
+    source_id: int
+    key: bytes | None
+    external_id: str | None
+    created_at: datetime
+    updated_at: datetime
+    started_at: datetime
+    title: str | None = None
+    reference: str | None = None
+    state: CaseState = CaseState.UNKNOWN
+    state_event_id: int | None = None
+    provider_status: str | None = None
+    error: str | None = None
+    flags: Flag = NO_FLAGS
+    finished_at: datetime | None = None
+    follow_up_at: datetime | None = None
+    handled_at: datetime | None = None
+    erased_at: datetime | None = None
+    has_result: bool = False
+    search_text: str = ""
+
+
+_FIXED = {"source_id", "key", "external_id", "created_at", "reference", "erased_at", "has_result"}
+_LOCK_CASES = (
+    sa.select(*(getattr(Case, column.name) for column in fields(CaseRow)))
+    .order_by(Case.key)
+    .with_for_update(key_share=True)
+)
+_BY_KEY = _LOCK_CASES.where(Case.key.in_(sa.bindparam("keys", expanding=True)))
+_BY_ID = _LOCK_CASES.where(Case.id.in_(sa.bindparam("ids", expanding=True)))
+_CONTENDERS = sa.select(Event.case_id, *(getattr(Event, name) for name in Contender.__annotations__)).where(
+    Event.case_id.in_(sa.bindparam("cases", expanding=True)),
+    sa.or_(Event.final, Event.id.in_(sa.bindparam("winners", expanding=True))),
+)
+
+
+def case_search_text(case: CaseRow | Case) -> str:
+    return search_text(case.external_id, case.title, case.reference, case.error)
+
+
+class CaseBatch:
+    def __init__(self, reports: Sequence[Report], now: datetime) -> None:
+        self._now = now
+        self._keys = {
+            r.fact.case_id: case_key(r.fact.case_id) for r in reports if r.fact.case_id and not r.case_id
+        }
+        ids = [report.case_id for report in reports if report.case_id]
+        locked = [
+            *(rows(_BY_KEY, keys=list(self._keys.values())) if self._keys else ()),
+            *(rows(_BY_ID, ids=ids) if ids else ()),
+        ]
+        self._by_id = {row.id: CaseRow(*row) for row in locked}
+        self._by_key = {(case.source_id, case.key): case for case in self._by_id.values()}
+
+    def apply(self, fresh: Sequence[tuple[Report, EventRow]]) -> None:
+        """Gives each event its case, and each case the state of its winning event."""
+        contenders = self._stored_contenders()
+        created = self._create_missing([report for report, _ in fresh])
+        touched: dict[int, CaseRow] = {}
+        for report, event in fresh:
+            if case := self._case_of(report):
+                _move(case, report, event, contenders[case.id], self._now)
+                touched[case.id] = case
+        for case in touched.values():
+            case.search_text = case_search_text(case)
+        insert_rows(Case, [vars(touched.pop(case.id)) for case in created], key="key")
+        update_rows(
+            Case, [{k: v for k, v in vars(case).items() if k not in _FIXED} for case in touched.values()]
+        )
+
+    def lacks_result(self, event: EventRow) -> bool:
+        return event.case_id is not None and not self._by_id[event.case_id].has_result
+
+    def _case_of(self, report: Report) -> CaseRow | None:
+        if report.case_id:
+            return self._by_id[report.case_id]
+        provider_id = report.fact.case_id
+        return self._by_key.get((report.source.id, self._keys[provider_id])) if provider_id else None
+
+    def _create_missing(self, reports: Sequence[Report]) -> list[CaseRow]:
+        missing = {
+            (report.source.id, self._keys[report.fact.case_id]): (report.fact.case_id, report.arrived_at)
+            for report in reports
+            if report.fact.case_id and self._case_of(report) is None
+        }
+        created = []
+        for case_id, (place, (provider_id, seen_at)) in zip(
+            reserve_ids(Case, len(missing)), missing.items(), strict=True
+        ):
+            external_id = clean(canonical_id(provider_id), MAX_ID_LENGTH)
+            case = CaseRow(case_id, *place, external_id, self._now, self._now, started_at=seen_at)
+            self._by_id[case_id] = self._by_key[place] = case
+            created.append(case)
+        return created
+
+    def _stored_contenders(self) -> defaultdict[int, list[Any]]:
+        """Each case's winning event and its final ones: all that a new event is compared with."""
+        contenders = defaultdict(list)
+        winners = {case.id: case.state_event_id for case in self._by_id.values() if case.state_event_id}
+        if winners:
+            for event in rows(_CONTENDERS, cases=list(winners), winners=list(winners.values())):
+                contenders[event.case_id].append(event)
+        return contenders
+
+
+def _move(case: CaseRow, report: Report, event: EventRow, contenders: list[Contender], now: datetime) -> None:
+    event.case_id = case.id
+    case.updated_at = now
+    case.started_at = min(case.started_at, event.occurred_at)
+    if report.source.is_followed_up:
+        case.follow_up_at = now
+    if not case.title and not case.erased_at:
+        case.title = shown(report.fact.title)
+    if event.state is None:
+        return
+
+    event.repeats_id = repeated_event(event, contenders)
+    if disagrees(event, contenders):
+        event.flags |= Flag.FINALS_DISAGREE
+        case.flags |= Flag.FINALS_DISAGREE
+    if all(standing(event) > standing(other) for other in contenders):
+        if case.state is not event.state:
+            case.handled_at = None  # what the operator dealt with is no longer what there is to see
+        case.state, case.state_event_id = event.state, event.id
+        case.provider_status, case.error = event.provider_status, event.error
+        case.finished_at = event.occurred_at if event.final else None
+    contenders.append(event)

@@ -1,0 +1,165 @@
+"""What the owner and operators say about a case, as opposed to what the provider says."""
+
+import hmac
+from collections.abc import Sequence
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import Field, StringConstraints
+
+from webapp import clock
+from webapp.access.audit import Actor, audit
+from webapp.errors import Conflict, InvalidInput
+from webapp.inputs import Id, Input, LongText, Secret, Text
+from webapp.intake.case_batch import case_search_text
+from webapp.intake.rejections import judge_again
+from webapp.intake.reports import MAX_ID_LENGTH
+from webapp.intake.sources import require_usable_secret
+from webapp.providers import PROVIDERS
+from webapp.providers.facts import NO_FLAGS, CaseState
+from webapp.queries.sources import source_named
+from webapp.store.database import db, find, retrying, transaction
+from webapp.store.models.cases import Case, Note, canonical_id, case_key
+from webapp.store.models.events import Event, Origin
+from webapp.store.models.sources import Source
+from webapp.text import clean, mask_links, shown
+
+
+class Registration(Input):
+    source: Text
+    external_id: LongText = Field(description="The provider's id of the case.")
+    title: Text | None = None
+    reference: Text | None = Field(default=None, description="Your own number for the document.")
+    sha256: Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
+    replaces: Id | LongText | None = Field(
+        default=None, description="The earlier case: Casehook's id as a number, or the provider's as text."
+    )
+    secret: Secret | None = Field(default=None, description="The secret that was given with this upload.")
+
+
+class NewNote(Input):
+    text: LongText
+
+
+def register_case(registration: Registration, actor: Actor) -> Case:
+    """Safe to repeat, before or after the case's callbacks."""
+
+    def register() -> Case:
+        source = source_named(registration.source, field="source")
+        if registration.secret:
+            # Waits for batches that have looked for this secret in vain, so their receipts are judged again.
+            db.session.execute(sa.select(Source.id).where(Source.id == source.id).with_for_update())
+        case, is_new = ensure_case(source, registration.external_id)
+        before = (case.title, case.reference, case.sha256, case.replaces_id, case.secret_is_owners)
+        describe_case(case, registration.title, registration.reference, registration.sha256)
+        if registration.replaces:
+            _replace(case, registration.replaces)
+        if registration.secret:
+            _set_secret(case, registration.secret)
+        if is_new or before != (
+            case.title,
+            case.reference,
+            case.sha256,
+            case.replaces_id,
+            case.secret_is_owners,
+        ):
+            case.updated_at = clock.now()
+            audit(
+                actor, "registered", "case", case.id, "with its own secret" if registration.secret else None
+            )
+        return case
+
+    return retrying(register)
+
+
+def ensure_case(source: Source, external_id: str | None) -> tuple[Case, bool]:
+    """The locked case and whether it is new. Without an id it always is. Call it inside `retrying`."""
+    if external_id and (case := _locked_case(source.id, external_id)):
+        return case, False
+    now = clock.now()
+    case = Case(
+        source=source,
+        key=case_key(external_id) if external_id else None,
+        external_id=clean(canonical_id(external_id), MAX_ID_LENGTH) if external_id else None,
+        state=CaseState.UNKNOWN,
+        flags=NO_FLAGS,
+        created_at=now,
+        updated_at=now,
+        started_at=now,
+        follow_up_at=now if source.api_key else None,
+    )
+    case.search_text = case_search_text(case)
+    db.session.add(case)
+    db.session.flush()
+    return case, True
+
+
+def describe_case(case: Case, title: str | None, reference: str | None, sha256: str | None) -> None:
+    case.title = shown(title) or case.title
+    case.reference = shown(reference) or case.reference
+    case.sha256 = sha256 or case.sha256
+    case.search_text = case_search_text(case)
+
+
+def link_replacement(case: Case, replaced: Case) -> None:
+    case.replaces_id, replaced.replaced_by_id = replaced.id, case.id
+    replaced.updated_at = clock.now()
+    describe_case(case, None, case.reference or replaced.reference, None)
+
+
+def add_note(case_id: int, note: NewNote, actor: Actor) -> Note:
+    with transaction() as session:
+        row = Note(case_id=find(Case, case_id).id, author=clean(actor.name), text=mask_links(note.text))
+        session.add(row)
+    return row
+
+
+def mark_handled(case_ids: Sequence[int], handled: bool, actor: Actor) -> int:
+    """Says how many of them changed."""
+    pending = Case.handled_at.is_(None) if handled else Case.handled_at.is_not(None)
+    query = sa.select(Case).where(Case.id.in_(case_ids), pending).order_by(Case.key)
+    with transaction() as session:
+        cases = session.scalars(query.with_for_update(key_share=True)).all()
+        for case in cases:
+            case.updated_at = clock.now()
+            case.handled_at = case.updated_at if handled else None
+            audit(actor, "marked as handled" if handled else "marked as not handled", "case", case.id)
+    return len(cases)
+
+
+def _locked_case(source_id: int, external_id: str) -> Case | None:
+    query = sa.select(Case).where(Case.key == case_key(external_id), Case.source_id == source_id)
+    return db.session.scalar(query.with_for_update(key_share=True).execution_options(populate_existing=True))
+
+
+def _replace(case: Case, reference: int | str) -> None:
+    db.session.flush()
+    replaced = _locked_case(case.source_id, reference) if isinstance(reference, str) else None
+    if isinstance(reference, int):
+        replaced = db.session.get(Case, reference, with_for_update={"key_share": True})
+    if replaced is None or replaced is case:
+        raise InvalidInput("replaces", "must name another case that Casehook knows")
+    if replaced.replaced_by_id not in (None, case.id):
+        raise Conflict(f"Case {replaced.id} was already replaced by case {replaced.replaced_by_id}.")
+    if case.replaces_id not in (None, replaced.id) or case.replaced_by_id == replaced.id:
+        raise Conflict(f"Case {case.id} is already linked to another, and cannot replace case {replaced.id}.")
+    link_replacement(case, replaced)
+
+
+def _set_secret(case: Case, secret: str) -> None:
+    provider = PROVIDERS[case.source.provider]
+    if provider.case_header is None:
+        raise InvalidInput(
+            "secret", f"{provider.label} has no secrets for single cases; add it to the source"
+        )
+    require_usable_secret(provider, secret)
+    if case.secret is not None:
+        if not hmac.compare_digest(case.secret.encode(), secret.encode()):
+            raise Conflict("This case already has another secret. A case's secret is set once.")
+        return
+    if db.session.scalar(
+        sa.select(Event.id).where(Event.case_id == case.id, Event.origin == Origin.WEBHOOK).limit(1)
+    ):
+        raise Conflict("This case already has verified events, so it cannot be given a secret of its own.")
+    case.secret, case.secret_is_owners = secret, True
+    judge_again(case.key)

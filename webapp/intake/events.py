@@ -1,0 +1,123 @@
+"""The one way in: callbacks, recovered receipts and poll results all become events here."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.intake.callbacks import body_hash
+from webapp.intake.case_batch import CaseBatch
+from webapp.intake.catalog import Catalog
+from webapp.intake.reports import EventRow, Recorded, Report, event_row, store_bodies
+from webapp.providers.facts import CaseState, Flag
+from webapp.store.bulk import insert_rows, reserve_ids
+from webapp.store.database import rows
+from webapp.store.models.deliveries import Delivery, DeliveryStatus
+from webapp.store.models.events import Event, Origin
+from webapp.store.wakeups import wake_workers
+
+RESULT_WAIT = timedelta(minutes=1)
+
+_STORED_EVENTS = sa.select(
+    Event.identity, Event.origin, Event.id, Event.case_id, Event.body_id, Event.body_hash
+).where(Event.identity.in_(sa.bindparam("identities", expanding=True)))
+
+Key = tuple[bytes, Origin]
+
+
+def record_events(reports: Sequence[Report], known: Catalog) -> list[Recorded]:
+    """Stores the new ones, moves their cases and makes their deliveries.
+
+    Call it inside `retrying`: another machine may insert the same event or case first.
+    """
+    if not reports:
+        return []
+    now = clock.now()
+    cases = CaseBatch(reports, now)
+    keys = [(report.identity, report.origin) for report in reports]
+    stored: dict[Key, Any] = {
+        (row.identity, row.origin): row for row in rows(_STORED_EVENTS, identities=[key[0] for key in keys])
+    }
+
+    firsts: dict[Key, Report] = {}
+    for key, report in zip(keys, reports, strict=True):
+        if key not in stored:
+            firsts.setdefault(key, report)
+    ids = reserve_ids(Event, len(firsts))
+    fresh = [
+        (report, event_row(i, key[0], report, now))
+        for i, (key, report) in zip(ids, firsts.items(), strict=True)
+    ]
+
+    _store_new_bodies(fresh)
+    cases.apply(fresh)
+    deliveries = _deliveries(fresh, known, cases, now)
+    insert_rows(Event, [vars(event) for _, event in fresh], key="identity")
+    insert_rows(Delivery, deliveries)
+    if deliveries:
+        wake_workers()
+
+    stored.update(zip(firsts, (event for _, event in fresh), strict=True))
+    return [
+        _recorded(report, stored[key], firsts.get(key) is report)
+        for key, report in zip(keys, reports, strict=True)
+    ]
+
+
+def _recorded(report: Report, event: Any, is_new: bool) -> Recorded:
+    same_body = is_new or report.body is None or body_hash(report.body) == event.body_hash
+    return Recorded(event.id, event.case_id, event.body_id, is_new, same_body)
+
+
+def _store_new_bodies(fresh: Sequence[tuple[Report, EventRow]]) -> None:
+    unstored = [
+        (event, (report.body, report.content_type))
+        for report, event in fresh
+        if report.body is not None and report.body_id is None
+    ]
+    for (event, _), body_id in zip(unstored, store_bodies([body for _, body in unstored]), strict=True):
+        event.body_id = body_id
+
+
+def _deliveries(
+    fresh: Sequence[tuple[Report, EventRow]], known: Catalog, cases: CaseBatch, now: datetime
+) -> list[dict[str, Any]]:
+    if not known.subscriptions:
+        return []
+    told = _already_told([event.repeats_id for _, event in fresh if event.repeats_id])
+    deliveries = []
+    for report, event in fresh:
+        if not (report.forward and event.forwardable):
+            continue
+        waits = (
+            report.source.keeps_results and event.state is CaseState.COMPLETED and cases.lacks_result(event)
+        )
+        for subscription in known.subscriptions:
+            telling = (event.repeats_id or event.id, subscription.destination_id)
+            if subscription.has_sent(event.via):
+                event.flags |= Flag.LOOPED
+            elif subscription.wants(report.source.name, event.type) and telling not in told:
+                told.add(telling)
+                deliveries.append(
+                    {
+                        "created_at": now,
+                        "event_id": event.id,
+                        "case_id": event.case_id,
+                        "destination_id": subscription.destination_id,
+                        "status": DeliveryStatus.PENDING,
+                        "next_attempt_at": now + RESULT_WAIT if waits else now,
+                        "awaits_result": waits,
+                    }
+                )
+    return deliveries
+
+
+def _already_told(event_ids: list[int]) -> set[tuple[int, int]]:
+    """Which destinations have a delivery of these events, or of one that repeats them."""
+    if not event_ids:
+        return set()
+    query = sa.select(sa.func.coalesce(Event.repeats_id, Event.id), Delivery.destination_id)
+    query = query.join(Delivery.event).where(sa.or_(Event.id.in_(event_ids), Event.repeats_id.in_(event_ids)))
+    return {(event_id, destination_id) for event_id, destination_id in rows(query)}

@@ -1,0 +1,29 @@
+"""Joins a submission to its case, on the provider's answer or on a callback, whichever comes first."""
+
+from webapp.intake.case_batch import case_search_text
+from webapp.intake.cases import link_replacement
+from webapp.intake.rejections import judge_again
+from webapp.store.database import db, find
+from webapp.store.models.cases import Case
+from webapp.store.models.submissions import Submission, SubmissionStatus
+
+
+def join_submission(submission_id: int, case_id: int) -> None:
+    """Marks it `sent`, and passes its secret and particulars to the case. Call it inside a transaction.
+
+    Lock the submission before the case, as intake does.
+    """
+    db.session.flush()
+    submission, case = find(Submission, submission_id, lock=True), find(Case, case_id, lock=True)
+    submission.case_id, submission.status, submission.error = case.id, SubmissionStatus.SENT, None
+    case.title = case.title or submission.filename
+    case.reference = case.reference or submission.reference
+    case.sha256 = case.sha256 or submission.sha256
+    case.started_at = min(case.started_at, submission.created_at)
+    case.search_text = case_search_text(case)
+    if submission.secret and case.secret is None:
+        case.secret = submission.secret
+        judge_again(case.key)
+    if submission.replaces_id:
+        link_replacement(case, find(Case, submission.replaces_id, lock=True))
+    db.session.flush()

@@ -1,0 +1,144 @@
+"""Turns a batch of callbacks into receipts, events, cases and deliveries, inside one transaction."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.intake import rejections
+from webapp.intake.attempts import attempt_number, follows_a_gap
+from webapp.intake.callbacks import ACCEPTED, ANSWERS, DUPLICATE, Answer, Callback
+from webapp.intake.catalog import Catalog, catalog
+from webapp.intake.events import record_events
+from webapp.intake.headers import kept_headers
+from webapp.intake.joining import join_submission
+from webapp.intake.judging import Judgement, judge
+from webapp.intake.reports import Recorded, Report, store_bodies
+from webapp.providers.facts import NO_FLAGS, Flag
+from webapp.store.bulk import insert_rows, reserve_ids
+from webapp.store.database import db
+from webapp.store.models.events import Origin
+from webapp.store.models.receipts import Outcome, Receipt
+from webapp.store.models.sources import SourceSecret
+from webapp.text import shown
+
+_MARK_SECRETS_USED = (
+    sa.update(SourceSecret)
+    .where(SourceSecret.id.in_(sa.bindparam("ids", expanding=True)))
+    .where(sa.or_(SourceSecret.last_used_at.is_(None), SourceSecret.last_used_at < sa.bindparam("recently")))
+    .values(last_used_at=sa.bindparam("now"))
+)
+
+
+def receive(callbacks: Sequence[Callback]) -> list[Answer]:
+    known = catalog(lock=True)
+    judgements = judge(callbacks, known)
+    recorded = record_facts(judgements, known)
+    receipts = verdict_columns(judgements, recorded)
+
+    ids = reserve_ids(Receipt, len(receipts))
+    for receipt, receipt_id, judgement in zip(receipts, ids, judgements, strict=True):
+        callback = judgement.callback
+        receipt.update(
+            id=receipt_id,
+            created_at=callback.arrived_at,
+            source_name=callback.source_name,
+            size=callback.size,
+            address=callback.address,
+            headers=kept_headers(callback.headers, judgement.source),
+        )
+    _store_unshared_bodies(receipts, callbacks, recorded)
+    insert_rows(Receipt, receipts)
+
+    rejected = {
+        r["id"]: j for r, j in zip(receipts, judgements, strict=True) if r["outcome"] is Outcome.REJECTED
+    }
+    rejections.add(rejected)
+    return [_answer(judgement, event) for judgement, event in zip(judgements, recorded, strict=True)]
+
+
+def record_facts(
+    judgements: Sequence[Judgement], known: Catalog, body_ids: Sequence[int | None] | None = None
+) -> list[Recorded | None]:
+    """Records the event of each judgement that has one. `body_ids` names bodies that are stored already."""
+    reports = {
+        position: Report(
+            source=judgement.source,
+            fact=judgement.fact,
+            origin=Origin.WEBHOOK,
+            arrived_at=judgement.callback.arrived_at,
+            body=judgement.callback.body,
+            content_type=judgement.callback.headers.get("content-type"),
+            body_id=body_ids[position] if body_ids else None,
+            secret_id=judgement.secret_id,
+            via=judgement.callback.headers.get("casehook-via"),
+        )
+        for position, judgement in enumerate(judgements)
+        if judgement.fact and judgement.source
+    }
+    recorded = dict(zip(reports, record_events(list(reports.values()), known), strict=True))
+    for position, event in recorded.items():
+        submission_id = judgements[position].joins_submission
+        if submission_id and event.case_id:
+            join_submission(submission_id, event.case_id)
+    _mark_secrets_used({judgement.secret_id for judgement in judgements if judgement.secret_id})
+    return [recorded.get(position) for position in range(len(judgements))]
+
+
+def verdict_columns(
+    judgements: Sequence[Judgement], recorded: Sequence[Recorded | None]
+) -> list[dict[str, Any]]:
+    """The columns of each receipt that follow from how it was judged."""
+    columns = []
+    for judgement, event, after_gap in zip(
+        judgements, recorded, follows_a_gap(judgements, recorded), strict=True
+    ):
+        answer = _answer(judgement, event)
+        flags = judgement.fact.flags if judgement.fact else NO_FLAGS
+        if event and not event.has_same_body:
+            flags |= Flag.BODY_DIFFERS
+        if after_gap:
+            flags |= Flag.EARLIER_ATTEMPTS_MISSING
+        columns.append(
+            {
+                "outcome": answer.outcome,
+                "status_code": answer.status_code,
+                "reason": judgement.reason,
+                "detail": shown(judgement.detail),
+                "event_id": event.event_id if event else None,
+                "body_id": event.body_id if event and event.has_same_body else None,
+                "provider_attempt": attempt_number(judgement),
+                "skew_seconds": judgement.skew_seconds,
+                "secret_id": judgement.secret_id,
+                "flags": flags,
+            }
+        )
+    return columns
+
+
+def _answer(judgement: Judgement, event: Recorded | None) -> Answer:
+    if judgement.reason:
+        return ANSWERS[judgement.reason]
+    return ACCEPTED if event and event.is_new else DUPLICATE
+
+
+def _store_unshared_bodies(
+    receipts: Sequence[dict[str, Any]], callbacks: Sequence[Callback], recorded: Sequence[Recorded | None]
+) -> None:
+    unshared = [
+        (receipt, (callback.body, callback.headers.get("content-type")))
+        for receipt, callback, event in zip(receipts, callbacks, recorded, strict=True)
+        if callback.body is not None and not (event and event.has_same_body)
+    ]
+    for (receipt, _), body_id in zip(unshared, store_bodies([body for _, body in unshared]), strict=True):
+        receipt["body_id"] = body_id
+
+
+def _mark_secrets_used(secret_ids: set[int]) -> None:
+    if secret_ids:
+        now = clock.now()
+        # At most one write a second: several machines would otherwise queue on the secret's row.
+        values = {"ids": list(secret_ids), "now": now, "recently": now - timedelta(seconds=1)}
+        db.session.connection().execute(_MARK_SECRETS_USED, values)

@@ -1,0 +1,119 @@
+"""A fact on its way to becoming an event, and the rows that it becomes."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from webapp import clock
+from webapp.intake.callbacks import body_hash
+from webapp.intake.catalog import KnownSource
+from webapp.providers.facts import CaseState, Fact, Flag
+from webapp.store.bulk import insert_rows, reserve_ids
+from webapp.store.models.events import Origin
+from webapp.store.models.receipts import Body
+from webapp.store.search import search_text
+from webapp.text import clean, shown
+
+MAX_ID_LENGTH = 500
+MAX_VIA_LENGTH = 1000
+
+
+@dataclass(slots=True)
+class Report:
+    source: KnownSource
+    fact: Fact
+    origin: Origin
+    arrived_at: datetime
+    body: bytes | None = None  # what destinations get; without one the event only moves its case
+    content_type: str | None = "application/json"
+    body_id: int | None = None  # where the body is stored already
+    case_id: int | None = None  # Casehook's own id, which overrides the provider's id in the fact
+    forward: bool = True  # False makes no deliveries now; a redelivery still can
+    secret_id: int | None = None
+    via: str | None = None
+
+    @property
+    def identity(self) -> bytes:
+        named = f"{self.source.name}/{self.fact.external_id}"
+        return hashlib.sha256(named.encode(errors="surrogatepass")).digest()[:16]
+
+
+@dataclass(slots=True)
+class Recorded:
+    event_id: int
+    case_id: int | None
+    body_id: int | None
+    is_new: bool
+    has_same_body: bool
+
+
+@dataclass
+class EventRow:
+    """The columns of a new event."""
+
+    id: int
+    created_at: datetime
+    source_id: int
+    identity: bytes
+    external_id: str
+    origin: Origin
+    type: str
+    occurred_at: datetime
+    state: CaseState | None
+    final: bool
+    provider_status: str | None
+    error: str | None
+    api_version: str | None
+    flags: Flag
+    forwardable: bool
+    body_id: int | None
+    body_hash: bytes | None
+    secret_id: int | None
+    via: str | None
+    search_text: str
+    case_id: int | None = None
+    repeats_id: int | None = None
+
+
+def event_row(event_id: int, identity: bytes, report: Report, now: datetime) -> EventRow:
+    fact = report.fact
+    external_id, event_type = clean(fact.external_id, MAX_ID_LENGTH), clean(fact.type, 200)
+    error = shown(fact.error, 2000)
+    return EventRow(
+        id=event_id,
+        created_at=now,
+        source_id=report.source.id,
+        identity=identity,
+        external_id=external_id,
+        origin=report.origin,
+        type=event_type,
+        occurred_at=fact.occurred_at or report.arrived_at,
+        state=fact.state,
+        final=fact.final and fact.state is not None,
+        provider_status=shown(fact.status),
+        error=error,
+        api_version=shown(fact.api_version or "none", 100)
+        if Flag.API_VERSION_CHANGED in fact.flags
+        else None,
+        flags=fact.flags,
+        forwardable=report.body is not None,
+        body_id=report.body_id,
+        body_hash=None if report.body is None else body_hash(report.body),
+        secret_id=report.secret_id,
+        via=clean(report.via[-MAX_VIA_LENGTH:], MAX_VIA_LENGTH) if report.via else None,
+        search_text=search_text(external_id, shown(fact.case_id), event_type, shown(fact.title), error),
+    )
+
+
+def store_bodies(bodies: Sequence[tuple[bytes, str | None]]) -> list[int]:
+    """Stores each (content, content type) and gives its id."""
+    ids, now = reserve_ids(Body, len(bodies)), clock.now()
+    insert_rows(
+        Body,
+        [
+            {"id": body_id, "created_at": now, "content": content, "content_type": kind and clean(kind, 200)}
+            for body_id, (content, kind) in zip(ids, bodies, strict=True)
+        ],
+    )
+    return ids

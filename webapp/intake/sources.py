@@ -1,0 +1,197 @@
+"""Adds and changes sources and their secrets. Every change raises the source's version."""
+
+import hashlib
+from datetime import datetime
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import AfterValidator, Field, ValidationError
+
+from webapp import outbound
+from webapp.access.audit import Actor, audit
+from webapp.errors import Conflict, InvalidInput, NameTaken, NotFound
+from webapp.inputs import Input, Moment, Name, Secret, problems
+from webapp.providers import PROVIDERS
+from webapp.providers.base import Provider
+from webapp.queries.sources import source_named
+from webapp.store.database import db, find, retrying, transaction
+from webapp.store.install import current
+from webapp.store.models.sources import Source, SourceSecret
+
+MAX_SECRETS = 100
+_A_YEAR = 366 * 24 * 3600
+
+
+def _registered(name: str) -> str:
+    if name not in PROVIDERS:
+        raise ValueError(f"must be one of {', '.join(PROVIDERS)}")
+    return name
+
+
+ProviderName = Annotated[str, AfterValidator(_registered), Field(json_schema_extra={"enum": list(PROVIDERS)})]
+
+
+class SourceSettings(Input):
+    secret: Secret | None = Field(default=None, description="Added to the source's secrets.")
+    tolerance_seconds: int = Field(default=300, ge=0, le=_A_YEAR, description="0 turns the time check off.")
+    legacy_signature: bool = False
+    api_key: Secret | None = None
+    api_base_url: outbound.Url | None = Field(default=None, description="The provider's own, if not given.")
+    reconcile_after_seconds: int = Field(default=300, ge=1, le=_A_YEAR)
+    keep_results: bool = False
+    silent_after_seconds: int | None = Field(
+        default=None, ge=1, le=_A_YEAR, description="Raise an incident after this long without a callback."
+    )
+    options: dict[str, Any] = Field(default_factory=dict, description="The provider's own settings.")
+
+
+class NewSource(SourceSettings):
+    name: Name
+    provider: ProviderName
+
+
+class SourceChanges(SourceSettings):
+    """Only the fields that are given change."""
+
+    name: Name | None = None
+    provider: ProviderName | None = None
+
+
+class NewSecret(Input):
+    secret: Secret | None = Field(default=None, description="Generated if not given.")
+    expires_at: Moment | None = None
+
+
+def fingerprint(secret: str) -> str:
+    """The start of its SHA-256, so that an operator can compare it with the secret that they hold."""
+    return hashlib.sha256(secret.encode()).hexdigest()[:8]
+
+
+def create_source(new: NewSource, actor: Actor) -> tuple[Source, str | None]:
+    """Gives the source and, if none was given, the secret that was generated for it."""
+
+    def create() -> tuple[Source, str | None]:
+        if db.session.scalar(sa.select(Source.id).where(Source.name == new.name)):
+            raise NameTaken("source", new.name)
+        source = Source(name=new.name, provider=new.provider)
+        _configure(source, new.model_dump(exclude={"name", "provider", "secret"}))
+        secret = _add_secret(source, NewSecret(secret=new.secret))
+        db.session.add(source)
+        audit(actor, "added", "source", source.name, source.provider)
+        return source, None if new.secret else secret.secret
+
+    return retrying(create)
+
+
+def update_source(name: str, changes: SourceChanges, actor: Actor) -> Source:
+    with transaction():
+        source = _next_version(name)
+        for field in ("name", "provider"):
+            if getattr(changes, field) not in (None, getattr(source, field)):
+                raise InvalidInput(field, "never changes; add another source instead")
+        values = changes.model_dump(exclude_unset=True, exclude={"name", "provider", "secret"})
+        if "api_base_url" in values and _api_origin(source, changes.api_base_url) != _api_origin(
+            source, source.api_base_url
+        ):
+            values.setdefault("api_key", None)  # the key must not follow to a host that it was not given for
+        changed = [field for field, value in values.items() if value != getattr(source, field)]
+        _configure(source, values)
+        if changes.secret:
+            _add_secret(source, NewSecret(secret=changes.secret))
+            changed.append("secret")
+        audit(actor, "changed", "source", source.name, ", ".join(changed))
+    return source
+
+
+def add_secret(name: str, new: NewSecret, actor: Actor) -> SourceSecret:
+    """Adding one that the source has already only sets its expiry."""
+    with transaction():
+        secret = _add_secret(_next_version(name), new)
+        audit(actor, "added a secret to", "source", name, secret.fingerprint)
+    return secret
+
+
+def expire_secret(name: str, secret_id: int, expires_at: datetime | None, actor: Actor) -> SourceSecret:
+    with transaction():
+        secret = secret_of(_next_version(name), secret_id)
+        secret.expires_at = expires_at
+        audit(actor, "set the expiry of a secret of", "source", name, secret.fingerprint)
+    return secret
+
+
+def delete_secret(name: str, secret_id: int, actor: Actor) -> SourceSecret:
+    with transaction():
+        source = _next_version(name)
+        secret = secret_of(source, secret_id)
+        source.secrets.remove(secret)
+        audit(actor, "deleted a secret of", "source", name, secret.fingerprint)
+    return secret
+
+
+def require_usable_secret(provider: Provider, secret: str) -> None:
+    try:
+        provider.key(secret)
+    except ValueError as error:
+        raise InvalidInput("secret", str(error)) from None
+
+
+def checked_options(provider: Provider, options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return provider.options_model.model_validate(options).model_dump(mode="json", exclude_none=True)
+    except ValidationError as error:
+        field, message = next(iter(problems(error).items()))
+        raise InvalidInput(f"options.{field}".rstrip("."), message) from None
+
+
+def _next_version(name: str) -> Source:
+    source = find(Source, source_named(name).id, lock=True)
+    source.version += 1
+    return source
+
+
+def _configure(source: Source, values: dict[str, Any]) -> None:
+    provider = PROVIDERS[source.provider]
+    for field in ("api_key", "api_base_url", "keep_results"):
+        if values.get(field) and provider.api is None:
+            raise InvalidInput(field, f"does not apply: Casehook makes no calls to {provider.label}")
+    if values.get("legacy_signature") and not provider.has_legacy_signature:
+        raise InvalidInput("legacy_signature", f"does not apply: {provider.label} has none")
+    if values.get("api_base_url"):
+        try:
+            outbound.check_url(values["api_base_url"], current().settings.blocked_networks)
+        except ValueError as error:
+            raise InvalidInput("api_base_url", str(error)) from None
+    if "options" in values:
+        values["options"] = checked_options(provider, values["options"])
+    if "api_key" in values:
+        source.api_key_refused_at = None
+    for field, value in values.items():
+        setattr(source, field, value)
+
+
+def _api_origin(source: Source, base_url: str | None) -> str | None:
+    api = PROVIDERS[source.provider].api
+    return outbound.origin(base_url or api.default_base_url) if api else None
+
+
+def _add_secret(source: Source, new: NewSecret) -> SourceSecret:
+    provider = PROVIDERS[source.provider]
+    text = new.secret or provider.generate_secret()
+    require_usable_secret(provider, text)
+    secret = next((each for each in source.secrets if each.secret == text), None)
+    if secret is None:
+        if len(source.secrets) >= MAX_SECRETS:
+            raise Conflict(
+                f"A source holds at most {MAX_SECRETS} secrets. Delete one that is no longer used."
+            )
+        secret = SourceSecret(secret=text, fingerprint=fingerprint(text))
+        source.secrets.insert(0, secret)
+    secret.expires_at = new.expires_at
+    return secret
+
+
+def secret_of(source: Source, secret_id: int) -> SourceSecret:
+    for secret in source.secrets:
+        if secret.id == secret_id:
+            return secret
+    raise NotFound(f"The source {source.name} has no secret {secret_id}.")

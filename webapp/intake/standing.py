@@ -1,0 +1,47 @@
+"""Which of a case's events decides its state. The order of arrival plays no part."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Protocol
+
+from webapp.providers.facts import CaseState
+from webapp.store.models.events import Origin
+
+_PRECEDENCE: dict[CaseState | None, int] = {
+    CaseState.COMPLETED: 6,
+    CaseState.FAILED: 5,
+    CaseState.QUOTA_EXCEEDED: 4,
+    CaseState.CANCELED: 3,
+    CaseState.RUNNING: 2,
+    CaseState.QUEUED: 1,
+}
+
+
+class Contender(Protocol):
+    id: int
+    identity: bytes
+    external_id: str
+    origin: Origin
+    occurred_at: datetime
+    state: CaseState | None
+    final: bool
+    repeats_id: int | None
+
+
+def standing(event: Contender) -> tuple[bool, datetime, int, str, bytes, str]:
+    """The event with the greatest standing wins."""
+    precedence = _PRECEDENCE.get(event.state, 0)
+    return event.final, event.occurred_at, precedence, event.external_id, event.identity, event.origin
+
+
+def repeated_event(event: Contender, earlier: Iterable[Contender]) -> int | None:
+    """The first event that gave this final state, if one of the two came by callback and the other by poll."""
+    if not event.final:
+        return None
+    routes = {Origin.WEBHOOK, Origin.RECONCILED}
+    twins = [e for e in earlier if e.final and e.state is event.state and {e.origin, event.origin} == routes]
+    return min((twin.repeats_id or twin.id for twin in twins), default=None)
+
+
+def disagrees(event: Contender, earlier: Iterable[Contender]) -> bool:
+    return event.final and any(other.final and other.state is not event.state for other in earlier)

@@ -1,0 +1,113 @@
+"""One thread that commits whatever callbacks have queued up as one batch: many answers for one sync."""
+
+import threading
+import time
+from collections import deque
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+
+import structlog
+
+from webapp import clock
+from webapp.intake.callbacks import ACCEPTED, NOT_CONFIRMED, Answer, Callback
+from webapp.intake.receive import receive
+from webapp.store.database import is_outage, retrying
+from webapp.store.install import current_flask_app
+from webapp.store.marks import write_mark
+
+CONFIRM_SECONDS = 5.0
+LARGE_BODY = 32 * 1024
+_MAX_WAITING = 4096
+_BATCH_CALLBACKS = 256
+_BATCH_LARGE_BYTES = 2 * 1024 * 1024
+_IDLE_SECONDS = 1.0
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(slots=True)
+class _Waiting:
+    callback: Callback | None  # None only asks whether anything can be stored
+    answer: Future[Answer] = field(default_factory=Future)
+    deadline: float = field(default_factory=lambda: time.monotonic() + CONFIRM_SECONDS)
+
+
+class Writer:
+    def __init__(self) -> None:
+        self._app = current_flask_app()
+        self._arrival = threading.Condition()
+        # Large bodies have a lane of their own, so a flood of them never stands before an ordinary callback.
+        self._ordinary: deque[_Waiting] = deque()
+        self._large: deque[_Waiting] = deque()
+        self._thread: threading.Thread | None = None
+        self.failed_at: float | None = None
+
+    def submit(self, callback: Callback | None) -> Future[Answer]:
+        """The future gives the answer once it is on disk. Wait no longer than `CONFIRM_SECONDS` for it."""
+        waiting = _Waiting(callback)
+        lane = self._large if callback and len(callback.body or b"") > LARGE_BODY else self._ordinary
+        with self._arrival:
+            if len(lane) >= _MAX_WAITING:
+                waiting.answer.set_result(NOT_CONFIRMED)
+                return waiting.answer
+            lane.append(waiting)
+            self._arrival.notify()
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
+                self._thread.start()
+        return waiting.answer
+
+    def _run(self) -> None:
+        while batch := self._next_batch():
+            with self._app.app_context():
+                self._commit([each for each in batch if each.answer.set_running_or_notify_cancel()])
+
+    def _next_batch(self) -> list[_Waiting]:
+        """Empty after a quiet spell, which ends the thread. The next callback starts another."""
+        with self._arrival:
+            if not self._arrival.wait_for(lambda: self._ordinary or self._large, _IDLE_SECONDS):
+                self._thread = None
+            batch = [self._ordinary.popleft() for _ in range(min(len(self._ordinary), _BATCH_CALLBACKS))]
+            size = 0
+            while self._large and size < _BATCH_LARGE_BYTES:
+                batch.append(self._large.popleft())
+                size += batch[-1].callback.size if batch[-1].callback else 0
+            return batch
+
+    def _commit(self, batch: list[_Waiting]) -> None:
+        try:
+            answers = iter(retrying(partial(_store, [each.callback for each in batch if each.callback])))
+        except Exception as error:
+            self._commit_singly(batch, error)
+            return
+        if any(each.callback for each in batch):
+            self.failed_at = None
+        for each in batch:
+            each.answer.set_result(next(answers) if each.callback else ACCEPTED)
+
+    def _commit_singly(self, batch: list[_Waiting], error: Exception) -> None:
+        if is_outage(error):
+            self.failed_at = time.monotonic()
+        if len(batch) == 1:
+            log.error("callback not stored", error=error, exc_info=not is_outage(error))
+        for each in batch:
+            if len(batch) > 1 and time.monotonic() < each.deadline:
+                self._commit([each])
+            else:
+                each.answer.set_result(NOT_CONFIRMED)
+
+
+def _store(callbacks: list[Callback]) -> list[Answer]:
+    if not callbacks:
+        write_mark("probed_at", clock.now())
+        return []
+    return receive(callbacks)
+
+
+def wait_for(answer: Future[Answer]) -> Answer:
+    try:
+        return answer.result(CONFIRM_SECONDS)
+    except TimeoutError:
+        answer.cancel()
+        return NOT_CONFIRMED

@@ -1,0 +1,1 @@
+"""Incidents, alerts, metrics and rollups, all derived from stored rows."""

@@ -1,0 +1,117 @@
+"""Everything known about one case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from webapp.queries.cases import CaseItem
+from webapp.queries.deliveries import AttemptItem, DeliveryItem
+from webapp.queries.events import EventItem
+from webapp.queries.paging import Item
+from webapp.queries.polls import PollItem
+from webapp.queries.receipts import ReceiptItem
+from webapp.queries.submissions import SubmissionItem
+from webapp.store.database import db
+from webapp.store.models.access import AuditEntry
+from webapp.store.models.base import Row
+from webapp.store.models.cases import Case, Note
+from webapp.store.models.deliveries import Attempt, Delivery
+from webapp.store.models.events import Event
+from webapp.store.models.polls import Poll
+from webapp.store.models.receipts import Body, Receipt, Rejection
+from webapp.store.models.submissions import Submission
+from webapp.text import mask_links
+
+Part = TypeVar("Part", bound=Row)
+
+MOST_OF_EACH = 2000
+_SHOWN_BODY_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class History:
+    """Each part is oldest first, and holds its latest `MOST_OF_EACH` rows."""
+
+    case: Case
+    submissions: Sequence[Submission]
+    events: Sequence[Event]
+    receipts: Sequence[Receipt]  # also the rejected ones whose unsigned header claims this case
+    polls: Sequence[Poll]
+    deliveries: Sequence[Delivery]
+    attempts: Sequence[Attempt]
+    notes: Sequence[Note]
+    actions: Sequence[AuditEntry]
+
+
+def case_history(case: Case) -> History:
+    events = _latest(Event, Event.case_id == case.id)
+    event_ids = [event.id for event in events]
+    deliveries = _latest(Delivery, Delivery.event_id.in_(event_ids))
+    claims = sa.select(Rejection.receipt_id).where(Rejection.case_key == (case.key or b""))
+    claim_ids = db.session.scalars(claims.where(Rejection.pool + 0 == case.source_id).limit(50)).all()
+    return History(
+        case=case,
+        submissions=_latest(Submission, Submission.case_id == case.id),
+        events=events,
+        receipts=_latest(Receipt, sa.or_(Receipt.event_id.in_(event_ids), Receipt.id.in_(claim_ids))),
+        polls=_latest(Poll, Poll.case_id == case.id),
+        deliveries=deliveries,
+        attempts=_latest(Attempt, Attempt.delivery_id.in_([delivery.id for delivery in deliveries])),
+        notes=_latest(Note, Note.case_id == case.id),
+        actions=_latest(
+            AuditEntry, sa.and_(AuditEntry.subject_kind == "case", AuditEntry.subject == str(case.id))
+        ),
+    )
+
+
+def _latest(model: type[Part], condition: sa.ColumnElement[bool]) -> list[Part]:
+    # "+ 0" keeps the planner on the condition's index, and off a backward walk of the whole table.
+    query = sa.select(model).where(condition).order_by((model.id + 0).desc()).limit(MOST_OF_EACH)
+    return list(db.session.scalars(query))[::-1]
+
+
+class NoteItem(Item):
+    id: int
+    author: str
+    text: str
+    created_at: datetime
+
+
+class ActionItem(Item):
+    actor: str
+    action: str
+    detail: str | None
+    created_at: datetime
+
+
+class EventWithBody(EventItem):
+    body: str | None = None
+
+
+class HistoryItem(Item):
+    case: CaseItem
+    submissions: list[SubmissionItem]
+    events: list[EventWithBody]
+    receipts: list[ReceiptItem]
+    polls: list[PollItem]
+    deliveries: list[DeliveryItem]
+    attempts: list[AttemptItem]
+    notes: list[NoteItem]
+    actions: list[ActionItem]
+
+
+def history_item(history: History) -> HistoryItem:
+    item = HistoryItem.model_validate(history)
+    for shown, event in zip(item.events, history.events, strict=True):
+        shown.body = masked_body(event.body_id)
+    return item
+
+
+def masked_body(body_id: int | None) -> str | None:
+    """The start of a body as text, without link tokens. None if it is not kept."""
+    start: Any = sa.func.substr(Body.content, 1, _SHOWN_BODY_BYTES)
+    content = db.session.scalar(sa.select(start).where(Body.id == body_id)) if body_id else None
+    return None if content is None else mask_links(bytes(content).decode(errors="replace"))

@@ -1,0 +1,90 @@
+"""Reads a request's body before a thread is spent on it: capped, under a deadline, and within a shared budget."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from webapp.settings import MIB
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+
+READ_SECONDS = 30.0
+BUDGET = 64 * MIB
+# An ordinary callback never asks the budget, so no flood of large bodies can keep one out.
+ALLOWANCE = 32 * 1024
+
+
+class Unread(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Buffers:
+    """The memory that all bodies share. When it runs out, the reader that has been silent longest gives way."""
+
+    def __init__(self, budget: int = BUDGET) -> None:
+        self.free = budget
+        self.readers: dict[Buffer, None] = {}  # those that hold some of it, the longest silent first
+
+    def take(self, reader: "Buffer", size: int) -> None:
+        self.readers.pop(reader, None)
+        while self.free < size and self.readers:
+            next(iter(self.readers)).evict()
+        if self.free < size:
+            raise Unread(503, "busy")
+        self.free -= size
+        reader.held += size
+        self.readers[reader] = None
+
+
+class Buffer:
+    """One request's body. Its memory counts against the budget until `release`."""
+
+    __slots__ = ("_buffers", "_chunks", "_timeout", "held")
+
+    def __init__(self, buffers: Buffers) -> None:
+        self._buffers = buffers
+        self._chunks: list[bytes] | None = []
+        self._timeout = asyncio.timeout(READ_SECONDS)
+        self.held = 0
+
+    async def read(self, receive: Receive, limit: int) -> bytes | None:
+        """The body, or None as soon as it exceeds `limit`."""
+        try:
+            async with self._timeout:
+                return await self._read(receive, limit)
+        except TimeoutError:
+            raise (Unread(503, "busy") if self._chunks is None else Unread(408, "body_too_slow")) from None
+        finally:
+            self._chunks = None
+            self._buffers.readers.pop(self, None)
+
+    async def _read(self, receive: Receive, limit: int) -> bytes | None:
+        size = 0
+        while True:
+            message = await receive()
+            if self._chunks is None:
+                raise TimeoutError
+            if message["type"] != "http.request":
+                raise Unread(400, "disconnected")
+            self._chunks.append(message.get("body", b""))
+            size += len(self._chunks[-1])
+            if size > limit:
+                return None
+            if size > ALLOWANCE:
+                self._buffers.take(self, size - self.held)
+            if not message.get("more_body"):
+                return b"".join(self._chunks)
+
+    def evict(self) -> None:
+        self._chunks = None
+        self._buffers.readers.pop(self)
+        self.release()
+        if not self._timeout.expired():
+            self._timeout.reschedule(0)
+
+    def release(self) -> None:
+        self._buffers.free += self.held
+        self.held = 0

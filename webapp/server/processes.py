@@ -1,0 +1,114 @@
+"""Starts the web server and the worker, keeps them running, and stops them together."""
+
+import gc
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+import structlog
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.http import HTTP1Settings
+from granian.log import LogLevels
+
+from webapp.app import create_app
+from webapp.errors import Refusal
+from webapp.logs import configure_logs
+from webapp.server.front import Front
+from webapp.settings import Settings
+from webapp.supervision import PARENT_VARIABLE, stop_with_parent
+
+_WEB_DRAIN_SECONDS = 8
+_WORKER_DRAIN_SECONDS = 12
+_MAX_CONNECTIONS = 4096
+_GRANIAN_LOGS = {"handlers": {}, "loggers": {"_granian": {"propagate": True}}}
+
+log = structlog.get_logger(__name__)
+
+
+def claim_address(host: str, port: int) -> tuple[str, int]:
+    """Checks that the address is free, which Granian does not: it would share a port with another server."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.create_server(address, family=family) as probe:
+            return probe.getsockname()[0], probe.getsockname()[1]
+    except (OSError, UnicodeError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise Refusal(f"Cannot listen on {host} port {port}: {cause}") from None
+
+
+def serve(
+    settings: Settings,
+    address: tuple[str, int],
+    *,
+    processes: int = 1,
+    with_worker: bool = True,
+    **config: object,
+) -> None:
+    """Returns after SIGTERM or SIGINT. `config` goes into Flask's."""
+    server = Granian(
+        "casehook",
+        address=address[0],
+        port=address[1],
+        interface=Interfaces.ASGINL,
+        http=HTTPModes.http1,
+        http1_settings=HTTP1Settings(max_buffer_size=128 * 1024),
+        websockets=False,
+        workers=processes,
+        backlog=_MAX_CONNECTIONS,
+        backpressure=_MAX_CONNECTIONS,
+        respawn_failed_workers=True,
+        workers_kill_timeout=_WEB_DRAIN_SECONDS,
+        log_level=LogLevels.error,
+        log_dictconfig=_GRANIAN_LOGS,
+    )
+    gc.freeze()  # what is imported so far then stays shared with the forked web processes
+    with _worker_process(lambda: server.interrupt_signal) if with_worker else nullcontext():
+        server.serve(target_loader=partial(_load_front, settings, config, os.getpid()), wrap_loader=False)
+
+
+def _load_front(settings: Settings, config: dict[str, object], parent: int) -> Front:
+    # Until Granian's own handler is in place there is nothing to drain.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    stop_with_parent(parent)
+    configure_logs(settings.log_level)
+    app = create_app(settings)
+    app.config.update(config)
+    return Front(app)
+
+
+@contextmanager
+def _worker_process(is_stopping: Callable[[], bool]) -> Iterator[None]:
+    ended = threading.Event()
+    keeper = threading.Thread(
+        target=_keep_worker, args=(lambda: ended.is_set() or is_stopping(),), daemon=True
+    )
+    keeper.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        keeper.join()
+
+
+def _keep_worker(is_stopping: Callable[[], bool]) -> None:
+    command = [sys.executable, "-P", "-m", "webapp", "worker"]
+    while not is_stopping():
+        with subprocess.Popen(command, env={**os.environ, PARENT_VARIABLE: str(os.getpid())}) as worker:
+            while worker.poll() is None and not is_stopping():
+                time.sleep(0.1)
+            worker.terminate()
+            try:
+                worker.wait(_WORKER_DRAIN_SECONDS)
+            except subprocess.TimeoutExpired:
+                worker.kill()
+        if not is_stopping():
+            log.error("worker died; starting another", exit_code=worker.returncode)
+            time.sleep(1)
