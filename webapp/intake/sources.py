@@ -1,6 +1,7 @@
 """Adds and changes sources and their secrets. Every change raises the source's version."""
 
 import hashlib
+import secrets
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -60,6 +61,11 @@ class SourceChanges(SourceSettings):
 class NewSecret(Input):
     secret: Secret | None = Field(default=None, description="Generated if not given.")
     expires_at: Moment | None = None
+
+
+def generate_secret() -> str:
+    """Letters and digits in whole base64 groups: a secret that every provider and signing library takes."""
+    return "whsec_" + secrets.token_hex(24)
 
 
 def fingerprint(secret: str) -> str:
@@ -176,7 +182,7 @@ def _api_origin(source: Source, base_url: str | None) -> str | None:
 
 def _add_secret(source: Source, new: NewSecret) -> SourceSecret:
     provider = PROVIDERS[source.provider]
-    text = new.secret or provider.generate_secret()
+    text = new.secret or generate_secret()
     require_usable_secret(provider, text)
     secret = next((each for each in source.secrets if each.secret == text), None)
     if secret is None:

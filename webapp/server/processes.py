@@ -40,8 +40,7 @@ def claim_address(host: str, port: int) -> tuple[str, int]:
         with socket.create_server(address, family=family) as probe:
             return probe.getsockname()[0], probe.getsockname()[1]
     except (OSError, UnicodeError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
-        raise Refusal(f"Cannot listen on {host} port {port}: {cause}") from None
+        raise Refusal(f"Cannot listen on {host} port {port}: {error}") from None
 
 
 def serve(

@@ -19,7 +19,7 @@ from webapp.store.models.base import Base, Row
 Result = TypeVar("Result")
 Model = TypeVar("Model", bound=Row)
 
-db = SQLAlchemy(model_class=Base, session_options={"expire_on_commit": False})
+db = SQLAlchemy(metadata=Base.metadata, session_options={"expire_on_commit": False})
 
 _AFTER_COMMIT = "after_commit"  # present in `session.info` exactly while a transaction is open
 _RACE_TRIES = 6
