@@ -1,0 +1,76 @@
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from webapp.store.columns import Json
+from webapp.store.models.base import Row, index, refers_to
+from webapp.store.models.destinations import Destination
+
+
+class RedeliveryStatus(StrEnum):
+    SCHEDULED = "scheduled"
+    RUNNING = "running"
+    DONE = "done"
+    CANCELED = "canceled"
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    DONE = "done"
+    CANCELED = "canceled"
+
+
+class RunStage(StrEnum):
+    MATCHING = "matching"  # going through the events, and making deliveries
+    SENDING = "sending"  # waiting for those deliveries to end
+    CANCELING = "canceling"  # canceling those that still wait
+
+
+class Redelivery(Row):
+    __tablename__ = "redeliveries"
+    __table_args__ = (index("created_at"), index("status", "created_at"), index("status", "next_run_at"))
+
+    filter: Mapped[dict[str, Any]] = mapped_column(Json)
+    # None: each destination that subscribes to the event.
+    destination_id: Mapped[int | None] = refers_to("destinations", "CASCADE")
+    run_at: Mapped[datetime | None]
+    cron: Mapped[str | None]
+    timezone: Mapped[str | None]
+    rate_per_second: Mapped[float | None]
+    status: Mapped[RedeliveryStatus]
+    next_run_at: Mapped[datetime | None]
+    latest_run_id: Mapped[int | None]
+    ordered_by: Mapped[str]
+    canceled_by: Mapped[str | None]
+    finished_at: Mapped[datetime | None]
+
+    destination: Mapped[Destination | None] = relationship(lazy="selectin")
+    latest_run: Mapped["RedeliveryRun | None"] = relationship(
+        primaryjoin="foreign(Redelivery.latest_run_id) == RedeliveryRun.id", lazy="selectin", viewonly=True
+    )
+
+
+class RedeliveryRun(Row):
+    """One firing of a redelivery. It begins at `created_at`, and lasts until its deliveries have ended."""
+
+    __tablename__ = "redelivery_runs"
+    __table_args__ = (index("redelivery_id", "created_at"), index("stage", where="stage IS NOT NULL"))
+
+    redelivery_id: Mapped[int] = refers_to("redeliveries", "CASCADE")
+    due_at: Mapped[datetime]
+    status: Mapped[RunStatus]
+    stage: Mapped[RunStage | None]  # None once it has ended
+    # It looks at the events from `first_event_id` to `last_event_id`, and has come as far as `next_event_id`.
+    first_event_id: Mapped[int]
+    next_event_id: Mapped[int]
+    last_event_id: Mapped[int]
+    next_send_at: Mapped[datetime | None]  # the next free slot, under a pace
+    matched: Mapped[int] = mapped_column(default=0)  # deliveries made
+    skipped: Mapped[int] = mapped_column(default=0)  # not made, since the event's body is no longer kept
+    # Stored when it ends, so that they outlive the deliveries. Until then they are counted from those.
+    delivered: Mapped[int] = mapped_column(default=0)
+    failed: Mapped[int] = mapped_column(default=0)
+    canceled: Mapped[int] = mapped_column(default=0)
+    finished_at: Mapped[datetime | None]
