@@ -292,6 +292,52 @@ def upgrade() -> None:
         op.f("ix_cases_updated_at"), "cases", ["updated_at"], sqlite_where=None, postgresql_where=None
     )
     op.create_table(
+        "redeliveries",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("filter", sa.Text(), nullable=False),
+        sa.Column("destination_id", sa.BigInteger(), nullable=True),
+        sa.Column("run_at", columns.Instant(), nullable=True),
+        sa.Column("cron", sa.Text(), nullable=True),
+        sa.Column("timezone", sa.Text(), nullable=True),
+        sa.Column("rate_per_second", sa.Double(), nullable=True),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("next_run_at", columns.Instant(), nullable=True),
+        sa.Column("latest_run_id", sa.BigInteger(), nullable=True),
+        sa.Column("ordered_by", sa.Text(), nullable=False),
+        sa.Column("canceled_by", sa.Text(), nullable=True),
+        sa.Column("finished_at", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["destination_id"],
+            ["destinations.id"],
+            name=op.f("fk_redeliveries_destination_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_redeliveries")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_redeliveries_created_at"),
+        "redeliveries",
+        ["created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_redeliveries_status_created_at"),
+        "redeliveries",
+        ["status", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_redeliveries_status_next_run_at"),
+        "redeliveries",
+        ["status", "next_run_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_table(
         "source_secrets",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -420,6 +466,47 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_polls_case_id"), "polls", ["case_id"], sqlite_where=None, postgresql_where=None)
+    op.create_table(
+        "redelivery_runs",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("redelivery_id", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", columns.Instant(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("stage", sa.String(32), nullable=True),
+        sa.Column("first_event_id", sa.BigInteger(), nullable=False),
+        sa.Column("next_event_id", sa.BigInteger(), nullable=False),
+        sa.Column("last_event_id", sa.BigInteger(), nullable=False),
+        sa.Column("next_send_at", columns.Instant(), nullable=True),
+        sa.Column("matched", sa.BigInteger(), nullable=False),
+        sa.Column("skipped", sa.BigInteger(), nullable=False),
+        sa.Column("delivered", sa.BigInteger(), nullable=False),
+        sa.Column("failed", sa.BigInteger(), nullable=False),
+        sa.Column("canceled", sa.BigInteger(), nullable=False),
+        sa.Column("finished_at", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["redelivery_id"],
+            ["redeliveries.id"],
+            name=op.f("fk_redelivery_runs_redelivery_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_redelivery_runs")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_redelivery_runs_redelivery_id_created_at"),
+        "redelivery_runs",
+        ["redelivery_id", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_redelivery_runs_stage"),
+        "redelivery_runs",
+        ["stage"],
+        sqlite_where=sa.text("stage IS NOT NULL"),
+        postgresql_where=sa.text("stage IS NOT NULL"),
+    )
     op.create_table(
         "submissions",
         sa.Column("id", columns.RowId, nullable=False),
