@@ -52,10 +52,6 @@ class SignatureOptions(Input):
     def _is_a_header_name(cls, name: str) -> str:
         if not HEADER_NAME.fullmatch(name):
             raise ValueError("must be a header's name, without a colon or spaces")
-        if is_credential_header(name):
-            raise ValueError(
-                "names a credential, which Casehook masks, so a receipt could not be verified again"
-            )
         return name
 
     @field_validator("prefix")
