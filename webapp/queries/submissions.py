@@ -1,15 +1,59 @@
+from collections.abc import Iterator
 from datetime import datetime
+from typing import Annotated, Any
 
-from pydantic import AliasPath, Field
+import sqlalchemy as sa
+from pydantic import AliasPath, BeforeValidator, Field
+from sqlalchemy.orm import selectinload
 
-from webapp.queries.paging import Item
-from webapp.store.models.submissions import SubmissionStatus
+from webapp.inputs import Id, Text
+from webapp.providers.facts import CaseState
+from webapp.queries.paging import AnyOf, Condition, Item, ListFilter
+from webapp.queries.sources import from_sources
+from webapp.store.models.submissions import Submission, SubmissionStatus
 
 
 class SubmissionItem(Item):
     id: int
     source: str = Field(validation_alias=AliasPath("source", "name"))
     status: SubmissionStatus
-    case_id: int | None
     error: str | None
+    filename: str | None
+    reference: str | None
+    sha256: str | None
+    size: int | None
+    url: str | None = Field(validation_alias="shown_url")
+    operation: str | None
+    parameters: Annotated[dict[str, Any], BeforeValidator(lambda shown: shown or {})] = Field(
+        validation_alias="shown_parameters", description="With passwords masked."
+    )
+    hook_problem: str | None = Field(description="Why the hook URL was left out, so that only polling tells.")
+    case_id: int | None = Field(description="The case that it made. For a duplicate, the earlier case.")
+    case_state: CaseState | None = Field(default=None, validation_alias=AliasPath("case", "state"))
+    replaces: int | None = Field(validation_alias="replaces_id")
+    resubmission_id: int | None
     created_at: datetime
+
+
+class SubmissionFilter(ListFilter[Submission]):
+    model = Submission
+    item = SubmissionItem
+
+    source: AnyOf[Text]
+    status: AnyOf[SubmissionStatus]
+    case: AnyOf[Id]
+    resubmission: AnyOf[Id]
+
+    def conditions(self) -> Iterator[Condition]:
+        yield from super().conditions()
+        if self.source:
+            yield from_sources(Submission.source_id, self.source)
+        if self.status:
+            yield Submission.status.in_(self.status)
+        if self.case:
+            yield Submission.case_id.in_(self.case)
+        if self.resubmission:
+            yield Submission.resubmission_id.in_(self.resubmission)
+
+    def select(self) -> sa.Select[Submission]:
+        return super().select().options(selectinload(Submission.case))
