@@ -113,6 +113,39 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("pool", name=op.f("pk_rejection_tallies")),
     )
     op.create_table(
+        "resubmissions",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("filter", sa.Text(), nullable=False),
+        sa.Column("run_at", columns.Instant(), nullable=False),
+        sa.Column("max_documents", sa.BigInteger(), nullable=False),
+        sa.Column("delete_first", sa.Boolean(), nullable=False),
+        sa.Column("ordered_by", sa.Text(), nullable=False),
+        sa.Column("matched", sa.BigInteger(), nullable=False),
+        sa.Column("skipped", sa.Text(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("started_at", columns.Instant(), nullable=True),
+        sa.Column("confirmed_at", columns.Instant(), nullable=True),
+        sa.Column("finished_at", columns.Instant(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_resubmissions")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_resubmissions_created_at"),
+        "resubmissions",
+        ["created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_resubmissions_status_created_at"),
+        "resubmissions",
+        ["status", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_table(
         "sources",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -455,6 +488,33 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_notes_case_id"), "notes", ["case_id"], sqlite_where=None, postgresql_where=None)
     op.create_table(
+        "originals",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("file_key", sa.Text(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("case_id", sa.BigInteger(), nullable=True),
+        sa.Column("filename", sa.Text(), nullable=True),
+        sa.Column("operation", sa.Text(), nullable=True),
+        sa.Column("parameters", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["case_id"], ["cases.id"], name=op.f("fk_originals_case_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_originals")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_originals_case_id"),
+        "originals",
+        ["case_id"],
+        sqlite_where=sa.text("case_id IS NOT NULL"),
+        postgresql_where=sa.text("case_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_originals_created_at"), "originals", ["created_at"], sqlite_where=None, postgresql_where=None
+    )
+    op.create_table(
         "polls",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -508,64 +568,37 @@ def upgrade() -> None:
         postgresql_where=sa.text("stage IS NOT NULL"),
     )
     op.create_table(
-        "submissions",
+        "waiting_cases",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("resubmission_id", sa.BigInteger(), nullable=False),
         sa.Column("source_id", sa.BigInteger(), nullable=False),
-        sa.Column("status", sa.String(32), nullable=False),
-        sa.Column("error", sa.Text(), nullable=True),
-        sa.Column("filename", sa.Text(), nullable=True),
-        sa.Column("reference", sa.Text(), nullable=True),
-        sa.Column("sha256", sa.Text(), nullable=True),
-        sa.Column("token", sa.Text(), nullable=False),
-        sa.Column("secret", sa.Text(), nullable=True),
-        sa.Column("case_id", sa.BigInteger(), nullable=True),
-        sa.Column("replaces_id", sa.BigInteger(), nullable=True),
-        sa.Column("lease_token", sa.Text(), nullable=True),
-        sa.Column("lease_until", columns.Instant(), nullable=True),
+        sa.Column("case_id", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["case_id"], ["cases.id"], name=op.f("fk_submissions_case_id"), ondelete="SET NULL"
+            ["case_id"], ["cases.id"], name=op.f("fk_waiting_cases_case_id"), ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(
-            ["replaces_id"], ["cases.id"], name=op.f("fk_submissions_replaces_id"), ondelete="SET NULL"
+            ["resubmission_id"],
+            ["resubmissions.id"],
+            name=op.f("fk_waiting_cases_resubmission_id"),
+            ondelete="CASCADE",
         ),
-        sa.ForeignKeyConstraint(["source_id"], ["sources.id"], name=op.f("fk_submissions_source_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),
-        sa.UniqueConstraint("token", name=op.f("uq_submissions_token")),
+        sa.ForeignKeyConstraint(["source_id"], ["sources.id"], name=op.f("fk_waiting_cases_source_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_waiting_cases")),
         sqlite_autoincrement=True,
     )
     op.create_index(
-        op.f("ix_submissions_case_id"),
-        "submissions",
+        op.f("ix_waiting_cases_case_id"),
+        "waiting_cases",
         ["case_id"],
-        sqlite_where=sa.text("case_id IS NOT NULL"),
-        postgresql_where=sa.text("case_id IS NOT NULL"),
-    )
-    op.create_index(
-        op.f("ix_submissions_created_at"),
-        "submissions",
-        ["created_at"],
         sqlite_where=None,
         postgresql_where=None,
     )
     op.create_index(
-        op.f("ix_submissions_replaces_id"),
-        "submissions",
-        ["replaces_id"],
-        sqlite_where=sa.text("replaces_id IS NOT NULL"),
-        postgresql_where=sa.text("replaces_id IS NOT NULL"),
-    )
-    op.create_index(
-        op.f("ix_submissions_source_id_created_at"),
-        "submissions",
-        ["source_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_submissions_status_created_at"),
-        "submissions",
-        ["status", "created_at"],
+        op.f("ix_waiting_cases_resubmission_id_source_id_case_id"),
+        "waiting_cases",
+        ["resubmission_id", "source_id", "case_id"],
+        unique=True,
         sqlite_where=None,
         postgresql_where=None,
     )
@@ -702,6 +735,141 @@ def upgrade() -> None:
         op.f("ix_receipts_source_name_created_at"),
         "receipts",
         ["source_name", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_table(
+        "submissions",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("source_id", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("updated_at", columns.Instant(), nullable=True),
+        sa.Column("ordered_by", sa.Text(), nullable=True),
+        sa.Column("filename", sa.Text(), nullable=True),
+        sa.Column("reference", sa.Text(), nullable=True),
+        sa.Column("sha256", sa.Text(), nullable=True),
+        sa.Column("size", sa.BigInteger(), nullable=True),
+        sa.Column("original_id", sa.BigInteger(), nullable=True),
+        sa.Column("url", sa.Text(), nullable=True),
+        sa.Column("shown_url", sa.Text(), nullable=True),
+        sa.Column("operation", sa.Text(), nullable=True),
+        sa.Column("parameters", sa.Text(), nullable=True),
+        sa.Column("shown_parameters", sa.Text(), nullable=True),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=True),
+        sa.Column("hook_problem", sa.Text(), nullable=True),
+        sa.Column("case_id", sa.BigInteger(), nullable=True),
+        sa.Column("due_at", columns.Instant(), nullable=True),
+        sa.Column("tries", sa.BigInteger(), nullable=False),
+        sa.Column("billed_at", columns.Instant(), nullable=True),
+        sa.Column("deleting_at", columns.Instant(), nullable=True),
+        sa.Column("resubmission_id", sa.BigInteger(), nullable=True),
+        sa.Column("replaces_id", sa.BigInteger(), nullable=True),
+        sa.Column("reserves_id", sa.BigInteger(), nullable=True),
+        sa.Column("delete_first", sa.Boolean(), nullable=False),
+        sa.Column("deleted_at", columns.Instant(), nullable=True),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["case_id"], ["cases.id"], name=op.f("fk_submissions_case_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["original_id"], ["originals.id"], name=op.f("fk_submissions_original_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["replaces_id"], ["cases.id"], name=op.f("fk_submissions_replaces_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["reserves_id"], ["cases.id"], name=op.f("fk_submissions_reserves_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["resubmission_id"],
+            ["resubmissions.id"],
+            name=op.f("fk_submissions_resubmission_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(["source_id"], ["sources.id"], name=op.f("fk_submissions_source_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),
+        sa.UniqueConstraint("token", name=op.f("uq_submissions_token")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_submissions_case_id"),
+        "submissions",
+        ["case_id"],
+        sqlite_where=sa.text("case_id IS NOT NULL"),
+        postgresql_where=sa.text("case_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_created_at"),
+        "submissions",
+        ["created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_submissions_due_at"),
+        "submissions",
+        ["due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_original_id"),
+        "submissions",
+        ["original_id"],
+        sqlite_where=sa.text("original_id IS NOT NULL"),
+        postgresql_where=sa.text("original_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_replaces_id"),
+        "submissions",
+        ["replaces_id"],
+        sqlite_where=sa.text("replaces_id IS NOT NULL"),
+        postgresql_where=sa.text("replaces_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_reserves_id"),
+        "submissions",
+        ["reserves_id"],
+        unique=True,
+        sqlite_where=sa.text("reserves_id IS NOT NULL"),
+        postgresql_where=sa.text("reserves_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_resubmission_id_created_at"),
+        "submissions",
+        ["resubmission_id", "created_at"],
+        sqlite_where=sa.text("resubmission_id IS NOT NULL"),
+        postgresql_where=sa.text("resubmission_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_sha256"),
+        "submissions",
+        ["sha256"],
+        sqlite_where=sa.text("sha256 IS NOT NULL"),
+        postgresql_where=sa.text("sha256 IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_submissions_source_id_created_at"),
+        "submissions",
+        ["source_id", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_submissions_status_created_at"),
+        "submissions",
+        ["status", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
+        op.f("ix_submissions_updated_at"),
+        "submissions",
+        ["updated_at"],
         sqlite_where=None,
         postgresql_where=None,
     )
