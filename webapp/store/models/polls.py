@@ -1,14 +1,68 @@
-from sqlalchemy.orm import Mapped
+from datetime import datetime
+from enum import StrEnum
 
-from webapp.store.models.base import Row, index, refers_to
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp.store.models.base import LeasedRow, Row, index, refers_to
 
 
 class Poll(Row):
     """One status call about one case."""
 
     __tablename__ = "polls"
-    __table_args__ = (index("case_id"),)
+    __table_args__ = (
+        index("case_id"),
+        index("source_id", "missed_callback_at", where="missed_callback_at IS NOT NULL"),
+    )
 
     case_id: Mapped[int] = refers_to("cases", "CASCADE")
+    source_id: Mapped[int]
     provider_status: Mapped[str | None]
-    error: Mapped[str | None]
+    stage: Mapped[str | None]
+    error: Mapped[str | None]  # why the call failed
+    event_id: Mapped[int | None]  # the event that it made, if the status had changed
+    # Set where it found an ending that a callback should have told. Never for imported history.
+    missed_callback_at: Mapped[datetime | None]
+
+
+class Problem(StrEnum):
+    UNKNOWN_CASE = "unknown_case"  # the provider does not know it
+    STUCK = "stuck"  # it has not moved for hours
+
+
+class Watch(LeasedRow):
+    """When a case is polled next, and how polling it has gone. Lock the case before its watch."""
+
+    __tablename__ = "watches"
+    __table_args__ = (
+        index("source_id", "due_at", where="due_at IS NOT NULL"),
+        index("source_id", "problem_at", where="problem_at IS NOT NULL"),
+    )
+
+    case_id: Mapped[int] = refers_to("cases", "CASCADE", unique=True)
+    source_id: Mapped[int]
+    due_at: Mapped[datetime | None]  # None when there is nothing more to ask, or polling has given up
+    is_asked: Mapped[bool] = mapped_column(default=False)  # by a person, so nothing puts it off
+    # Imported, and not yet seen to be under way: what a poll finds is recorded, and sets nothing off.
+    is_history: Mapped[bool] = mapped_column(default=False)
+    # The case's winning event when it last moved, which was at `quiet_since`. The rest counts from then.
+    state_event_id: Mapped[int | None]
+    quiet_since: Mapped[datetime]
+    provider_status: Mapped[str | None]
+    quiet_polls: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)  # in a row
+    denials: Mapped[int] = mapped_column(default=0)  # answers in a row that there is no such case
+    # Both are cleared when the case moves or ends.
+    problem: Mapped[Problem | None]
+    problem_at: Mapped[datetime | None]
+
+
+class Pace(Row):
+    """How fast one source's provider may be called, by all workers together."""
+
+    __tablename__ = "paces"
+
+    source_id: Mapped[int] = refers_to("sources", "CASCADE", unique=True)
+    spent_until: Mapped[datetime]  # the polls made so far have used up the rate until then
+    paused_until: Mapped[datetime | None]  # after a 429
+    planned_version: Mapped[int]  # the version of the source for which its open cases were planned

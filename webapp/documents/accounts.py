@@ -1,0 +1,63 @@
+"""A source's account at its provider, and whether the provider takes its key."""
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.access.audit import Actor, audit
+from webapp.errors import Conflict
+from webapp.intake.catalog import source_config
+from webapp.outbound import Policy
+from webapp.providers import PROVIDERS
+from webapp.providers.api import Account, Api, KeyRefused
+from webapp.store.database import change, transaction
+from webapp.store.install import current
+from webapp.store.models.polls import Pace
+from webapp.store.models.sources import Source
+
+
+def api_of(source: Source) -> Api:
+    provider = PROVIDERS[source.provider]
+    if provider.api is None:
+        raise Conflict(f"{source.name} is a {provider.label} source, and Casehook makes no calls to those.")
+    return provider.api
+
+
+def account_of(source: Source, *, needs_key: bool = True) -> Account:
+    api, settings = api_of(source), current().settings
+    if needs_key and not source.api_key:
+        raise Conflict(f"The source {source.name} has no API key. Enter one on the source.")
+    return Account(
+        source.api_base_url or api.default_base_url,
+        source.api_key or "",
+        source_config(source).options,
+        Policy(settings.blocked_networks, settings.ca_file),
+    )
+
+
+def mark_key_refused(source_id: int, version: int) -> None:
+    """`version` is the source's from before the call, so that a key entered meanwhile is not blamed.
+
+    It locks the source: in a transaction, call it before locking anything else.
+    """
+    unmarked = (Source.id == source_id, Source.version == version, Source.api_key_refused_at.is_(None))
+    change(sa.update(Source).where(*unmarked).values(api_key_refused_at=clock.now()))
+
+
+def mark_key_accepted(source_id: int) -> None:
+    with transaction():
+        marked = (Source.id == source_id, Source.api_key_refused_at.is_not(None))
+        if change(sa.update(Source).where(*marked).values(api_key_refused_at=None)):
+            # Planning the source again takes up whatever was waiting for the key.
+            change(sa.update(Pace).where(Pace.source_id == source_id).values(planned_version=0))
+
+
+def check_key(source: Source, actor: Actor) -> None:
+    """Asks the provider now. Raises `ApiError` unless it takes the key."""
+    api, account, source_id, version = api_of(source), account_of(source), source.id, source.version
+    audit(actor, "checked the API key of", "source", source.name)
+    try:
+        api.check_key(account)
+    except KeyRefused:
+        mark_key_refused(source_id, version)
+        raise
+    mark_key_accepted(source_id)

@@ -1,0 +1,132 @@
+"""The two places where `store.files` can keep bytes. Both report every failure as an `OSError`."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from webapp.text import shown
+
+_PART_BYTES = 5 * 1024 * 1024  # the least that S3 takes
+
+
+class Shelf(Protocol):
+    drafts: Path  # a local folder for files that are still being written
+
+    def put(self, key: str, draft: Path) -> None: ...
+
+    def open(self, key: str) -> IO[bytes]: ...
+
+    def delete(self, key: str) -> None: ...
+
+    def entries(self) -> Iterator[tuple[str, datetime]]: ...
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.drafts = root / "drafts"  # on the same file system, so that storing is a rename
+
+    def put(self, key: str, draft: Path) -> None:
+        path = self._root / key
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        _sync(draft)
+        draft.replace(path)
+        for folder in (path.parent, self._root):
+            _sync(folder)
+
+    def open(self, key: str) -> IO[bytes]:
+        return (self._root / key).open("rb")
+
+    def delete(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
+    def entries(self) -> Iterator[tuple[str, datetime]]:
+        for path in self._root.glob("??/*"):
+            with suppress(FileNotFoundError):
+                yield f"{path.parent.name}/{path.name}", datetime.fromtimestamp(path.stat().st_mtime, UTC)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class Bucket:
+    """Configured by the usual AWS_* variables. A request's time limit is for one part, never for a whole file."""
+
+    def __init__(self, url: str, drafts: Path) -> None:
+        from obstore.store import S3Store
+
+        self.drafts = drafts
+        endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        with _as_os_errors():
+            self._store = S3Store.from_url(
+                url.rstrip("/"),
+                client_options={
+                    "timeout": timedelta(minutes=5),
+                    "allow_http": endpoint.startswith("http://"),
+                },
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)},
+            )
+
+    def put(self, key: str, draft: Path) -> None:
+        with _as_os_errors():
+            self._store.put(key, draft, chunk_size=_PART_BYTES, max_concurrency=2)
+
+    def open(self, key: str) -> IO[bytes]:
+        with _as_os_errors():
+            size = self._store.head(key)["size"]
+        return io.BufferedReader(_Ranges(self._store, key, size), _PART_BYTES)
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError), _as_os_errors():
+            self._store.delete(key)
+
+    def entries(self) -> Iterator[tuple[str, datetime]]:
+        with _as_os_errors():
+            for batch in self._store.list(chunk_size=1000):
+                yield from ((entry["path"], entry["last_modified"]) for entry in batch)
+
+
+class _Ranges(io.RawIOBase):
+    """Reads an object with a request for each part, so that a slow reader holds no request open."""
+
+    def __init__(self, store: Any, key: str, size: int) -> None:
+        self._store, self._key, self._size, self._position = store, key, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = min(len(buffer), _PART_BYTES, self._size - self._position)
+        if length <= 0:
+            return 0
+        with _as_os_errors():
+            part = memoryview(self._store.get_range(self._key, start=self._position, length=length))
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    from obstore.exceptions import BaseError
+
+    try:
+        yield
+    except BaseError as error:
+        raise OSError(shown(str(error).partition("\n")[0], 300)) from error
