@@ -64,6 +64,20 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "files",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_files")),
+        sa.UniqueConstraint("key", name=op.f("uq_files_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_files_created_at"), "files", ["created_at"], sqlite_where=None, postgresql_where=None
+    )
+    op.create_table(
         "idempotency_keys",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -325,6 +339,21 @@ def upgrade() -> None:
         op.f("ix_cases_updated_at"), "cases", ["updated_at"], sqlite_where=None, postgresql_where=None
     )
     op.create_table(
+        "paces",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("source_id", sa.BigInteger(), nullable=False),
+        sa.Column("spent_until", columns.Instant(), nullable=False),
+        sa.Column("paused_until", columns.Instant(), nullable=True),
+        sa.Column("planned_version", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["source_id"], ["sources.id"], name=op.f("fk_paces_source_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_paces")),
+        sa.UniqueConstraint("source_id", name=op.f("uq_paces_source_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "redeliveries",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -519,13 +548,24 @@ def upgrade() -> None:
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
         sa.Column("case_id", sa.BigInteger(), nullable=False),
+        sa.Column("source_id", sa.BigInteger(), nullable=False),
         sa.Column("provider_status", sa.Text(), nullable=True),
+        sa.Column("stage", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("event_id", sa.BigInteger(), nullable=True),
+        sa.Column("missed_callback_at", columns.Instant(), nullable=True),
         sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("fk_polls_case_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_polls")),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_polls_case_id"), "polls", ["case_id"], sqlite_where=None, postgresql_where=None)
+    op.create_index(
+        op.f("ix_polls_source_id_missed_callback_at"),
+        "polls",
+        ["source_id", "missed_callback_at"],
+        sqlite_where=sa.text("missed_callback_at IS NOT NULL"),
+        postgresql_where=sa.text("missed_callback_at IS NOT NULL"),
+    )
     op.create_table(
         "redelivery_runs",
         sa.Column("id", columns.RowId, nullable=False),
@@ -568,6 +608,60 @@ def upgrade() -> None:
         postgresql_where=sa.text("stage IS NOT NULL"),
     )
     op.create_table(
+        "results",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("case_id", sa.BigInteger(), nullable=False),
+        sa.Column("source_id", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("due_at", columns.Instant(), nullable=True),
+        sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("problem_at", columns.Instant(), nullable=True),
+        sa.Column("link", sa.Text(), nullable=True),
+        sa.Column("file_id", sa.BigInteger(), nullable=True),
+        sa.Column("filename", sa.Text(), nullable=True),
+        sa.Column("content_type", sa.Text(), nullable=True),
+        sa.Column("kept_at", columns.Instant(), nullable=True),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["case_id"], ["cases.id"], name=op.f("fk_results_case_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], name=op.f("fk_results_file_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_results")),
+        sa.UniqueConstraint("case_id", name=op.f("uq_results_case_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_results_file_id"),
+        "results",
+        ["file_id"],
+        sqlite_where=sa.text("file_id IS NOT NULL"),
+        postgresql_where=sa.text("file_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_results_kept_at"),
+        "results",
+        ["kept_at"],
+        sqlite_where=sa.text("kept_at IS NOT NULL"),
+        postgresql_where=sa.text("kept_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_results_source_id_due_at"),
+        "results",
+        ["source_id", "due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_results_source_id_problem_at"),
+        "results",
+        ["source_id", "problem_at"],
+        sqlite_where=sa.text("problem_at IS NOT NULL"),
+        postgresql_where=sa.text("problem_at IS NOT NULL"),
+    )
+    op.create_table(
         "waiting_cases",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -601,6 +695,46 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=None,
         postgresql_where=None,
+    )
+    op.create_table(
+        "watches",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("case_id", sa.BigInteger(), nullable=False),
+        sa.Column("source_id", sa.BigInteger(), nullable=False),
+        sa.Column("due_at", columns.Instant(), nullable=True),
+        sa.Column("is_asked", sa.Boolean(), nullable=False),
+        sa.Column("is_history", sa.Boolean(), nullable=False),
+        sa.Column("state_event_id", sa.BigInteger(), nullable=True),
+        sa.Column("quiet_since", columns.Instant(), nullable=False),
+        sa.Column("provider_status", sa.Text(), nullable=True),
+        sa.Column("quiet_polls", sa.BigInteger(), nullable=False),
+        sa.Column("failures", sa.BigInteger(), nullable=False),
+        sa.Column("denials", sa.BigInteger(), nullable=False),
+        sa.Column("problem", sa.String(32), nullable=True),
+        sa.Column("problem_at", columns.Instant(), nullable=True),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["case_id"], ["cases.id"], name=op.f("fk_watches_case_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_watches")),
+        sa.UniqueConstraint("case_id", name=op.f("uq_watches_case_id")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_watches_source_id_due_at"),
+        "watches",
+        ["source_id", "due_at"],
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_watches_source_id_problem_at"),
+        "watches",
+        ["source_id", "problem_at"],
+        sqlite_where=sa.text("problem_at IS NOT NULL"),
+        postgresql_where=sa.text("problem_at IS NOT NULL"),
     )
     op.create_table(
         "deliveries",
