@@ -8,10 +8,11 @@ import sqlalchemy as sa
 
 from webapp import clock
 from webapp.access.audit import Actor, audit
-from webapp.errors import InvalidInput
+from webapp.errors import InvalidInput, NameTaken, NotFound
 from webapp.inputs import Input, Moment, Text
-from webapp.store.database import change, db, retrying
+from webapp.store.database import change, db, find, retrying, transaction
 from webapp.store.models.access import Role, Token
+from webapp.text import clean, storable
 
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
@@ -22,26 +23,47 @@ class NewToken(Input):
     expires_at: Moment | None = None
 
 
-def _hash(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+def hash_key(key: str) -> bytes:
+    """For random keys, which need no slow hash."""
+    return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
 def create_token(new: NewToken, actor: Actor) -> str:
+    if new.expires_at and new.expires_at <= clock.now():
+        raise InvalidInput("expires_at", "must be in the future")
     token = f"chk_{secrets.token_urlsafe(32)}"
 
     def store() -> None:
         if db.session.scalar(sa.select(Token.id).where(Token.name == new.name, Token.revoked_at.is_(None))):
-            raise InvalidInput("name", "is taken by another token")
-        db.session.add(Token(**new.model_dump(), token_hash=_hash(token)))
+            raise NameTaken("token", new.name)
+        db.session.add(Token(**new.model_dump(), token_hash=hash_key(token)))
         audit(actor, "created", "token", new.name, new.role)
 
     retrying(store)
     return token
 
 
+def find_token(name: str) -> Token:
+    token = db.session.scalar(
+        sa.select(Token).where(Token.name == storable(name), Token.revoked_at.is_(None))
+    )
+    if token is None:
+        raise NotFound(f"There is no token named {clean(name)!r}, or it is revoked already.")
+    return token
+
+
+def revoke_token(token_id: int, actor: Actor) -> Token:
+    with transaction():
+        token = find(Token, token_id, lock=True)
+        if not token.revoked_at:
+            token.revoked_at = clock.now()
+            audit(actor, "revoked", "token", token.name)
+    return token
+
+
 def authenticate_token(token: str) -> Token | None:
     now = clock.now()
-    row = db.session.scalar(sa.select(Token).where(Token.token_hash == _hash(token)))
+    row = db.session.scalar(sa.select(Token).where(Token.token_hash == hash_key(token)))
     if row is None or row.revoked_at or (row.expires_at and row.expires_at <= now):
         return None
     if row.last_used_at is None or row.last_used_at < now - _LAST_USE_PRECISION:

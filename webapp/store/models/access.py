@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from webapp.store.models.base import Row, index
+from webapp.store.models.base import Base, Row, index, refers_to
 
 
 class Role(StrEnum):
@@ -30,6 +30,7 @@ class User(Row):
     # What a session cookie names. Replacing it ends all of the user's sign-ins.
     sign_in_key: Mapped[str] = mapped_column(unique=True, default=new_sign_in_key)
     timezone: Mapped[str | None]
+    last_signed_in_at: Mapped[datetime | None]
     disabled_at: Mapped[datetime | None]
 
     # What Flask-Login asks of a user.
@@ -38,6 +39,27 @@ class User(Row):
 
     def get_id(self) -> str:
         return self.sign_in_key
+
+
+class SignIn(Row):
+    """One signed-in browser, or a one-time link that has not been opened yet."""
+
+    __tablename__ = "sign_ins"
+
+    user_id: Mapped[int] = refers_to("users", index=True)
+    key_hash: Mapped[bytes] = mapped_column(unique=True)
+    is_link: Mapped[bool]
+    expires_at: Mapped[datetime]
+
+
+class SignInTally(Base):
+    """Recent wrong passwords from one browser or address, or for one email."""
+
+    __tablename__ = "sign_in_tallies"
+
+    name_hash: Mapped[bytes] = mapped_column(primary_key=True)
+    tries: Mapped[int]
+    expires_at: Mapped[datetime] = mapped_column(index=True)
 
 
 class Token(Row):
@@ -54,7 +76,7 @@ class Token(Row):
 
 class AuditEntry(Row):
     __tablename__ = "audit_entries"
-    __table_args__ = (index("created_at"), index("subject_kind", "subject"))
+    __table_args__ = (index("created_at"), index("subject_kind", "subject"), index("actor", "created_at"))
 
     actor: Mapped[str]
     channel: Mapped[str]  # page, api or command

@@ -1,0 +1,106 @@
+"""Signing in and out. A cookie or a link holds a random key, and counts only while its row exists."""
+
+import secrets
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.access import throttle
+from webapp.access.audit import Actor, audit
+from webapp.access.passwords import Lane, matches
+from webapp.access.throttle import Visitor
+from webapp.access.tokens import hash_key
+from webapp.errors import Conflict, Refusal
+from webapp.store.database import change, db, find, transaction
+from webapp.store.install import shared
+from webapp.store.models.access import SignIn, User
+
+LIFETIME = timedelta(days=14)
+LINK_LIFETIME = timedelta(hours=1)
+
+
+def _strangers_lane() -> Lane:
+    return Lane(running=1, waiting=4)
+
+
+def _known_browsers_lane() -> Lane:
+    return Lane(running=1, waiting=1)
+
+
+def check_password(email: str, password: str, visitor: Visitor) -> User | None:
+    """The active user with this email and password. Raises `TryLater` if the visitor may not guess now."""
+    counts = throttle.counts_for(email, visitor)
+    throttle.require_tries_left(counts)
+    with shared(_known_browsers_lane if visitor.device else _strangers_lane).turn():
+        throttle.spend_try(counts)
+        user = db.session.scalar(sa.select(User).where(User.email == email, User.disabled_at.is_(None)))
+        if user:
+            db.session.expunge(user)  # keeps the hash that was checked: see `start_sign_in`
+        if not matches(password, user.password_hash if user else None):
+            return None
+    throttle.refund_try(counts)
+    return user
+
+
+def sign_in(email: str, password: str, visitor: Visitor) -> str:
+    """The key for the browser's cookie."""
+    user = check_password(email, password, visitor)
+    if user is None:
+        raise Refusal("The email or the password is wrong.")
+    return start_sign_in(user, f"from {visitor.address}")
+
+
+def start_sign_in(user: User, detail: str | None = None) -> str:
+    checked_hash = user.password_hash
+    with transaction():
+        user = find(User, user.id, lock=True)
+        if user.disabled_at or user.password_hash != checked_hash:
+            raise Conflict("This account has just been changed. Sign in again.")
+        user.last_signed_in_at = clock.now()
+        audit(Actor(user.email, "page"), "signed in", "user", user.email, detail)
+        return _new_key(user, LIFETIME, is_link=False)
+
+
+def signed_in_user(key: str) -> User | None:
+    return _holder(key, is_link=False)
+
+
+def sign_out(key: str) -> None:
+    change(sa.delete(SignIn).where(SignIn.key_hash == hash_key(key)))
+
+
+def end_sign_ins(user: User) -> None:
+    change(sa.delete(SignIn).where(SignIn.user_id == user.id))
+
+
+def sign_in_path(user: User, actor: Actor, lifetime: timedelta = LINK_LIFETIME) -> str:
+    """A link, to follow the public URL, that signs this user in once."""
+    with transaction():
+        if find(User, user.id, lock=True).disabled_at:
+            raise Conflict(f"{user.email} is disabled.")
+        audit(actor, "made a sign-in link for", "user", user.email)
+        return f"/login/link?token={_new_key(user, lifetime, is_link=True)}"
+
+
+def use_link(token: str, visitor: Visitor) -> tuple[User, str]:
+    if user := _holder(token, is_link=True):
+        with transaction():
+            find(User, user.id, lock=True)
+            if change(sa.delete(SignIn).where(SignIn.key_hash == hash_key(token))):
+                return user, start_sign_in(user, f"with a one-time link, from {visitor.address}")
+    raise Refusal("That sign-in link has been used or has expired.")
+
+
+def _new_key(user: User, lifetime: timedelta, *, is_link: bool) -> str:
+    key, now = secrets.token_urlsafe(32), clock.now()
+    change(sa.delete(SignIn).where(SignIn.user_id == user.id, SignIn.expires_at <= now))
+    db.session.add(
+        SignIn(user_id=user.id, key_hash=hash_key(key), is_link=is_link, expires_at=now + lifetime)
+    )
+    return key
+
+
+def _holder(key: str, *, is_link: bool) -> User | None:
+    valid = (SignIn.key_hash == hash_key(key), SignIn.is_link == is_link, SignIn.expires_at > clock.now())
+    return db.session.scalar(sa.select(User).join(SignIn).where(*valid, User.disabled_at.is_(None)))

@@ -1,0 +1,43 @@
+from datetime import timedelta
+
+import click
+
+from webapp import clock
+from webapp.access.tokens import NewToken, create_token, find_token, revoke_token
+from webapp.cli.context import actor, json_option, opened, print_list
+from webapp.cli.users import ROLES
+from webapp.queries.access import unrevoked_tokens
+from webapp.store.models.access import Role
+
+
+@click.group()
+def token() -> None:
+    """Manage the API's tokens."""
+
+
+@token.command()
+@click.argument("name")
+@click.option("--role", required=True, type=ROLES)
+@click.option("--days", type=click.IntRange(1, 36500), help="Expire after this many days. Otherwise never.")
+@opened()
+def create(name: str, role: str, days: int | None) -> None:
+    """Create a token and print it. It cannot be shown again."""
+    expires_at = clock.now() + timedelta(days=days) if days else None
+    click.echo(create_token(NewToken(name=name, role=Role(role), expires_at=expires_at), actor()))
+
+
+@token.command("list")
+@json_option
+@opened()
+def list_tokens(as_json: bool) -> None:
+    """List the tokens that are not revoked."""
+    print_list(unrevoked_tokens(), ["name", "role", "status", "expires_at", "last_used_at"], as_json)
+
+
+@token.command()
+@click.argument("name")
+@opened()
+def revoke(name: str) -> None:
+    """Revoke a token, at once and for good."""
+    revoke_token(find_token(name).id, actor())
+    click.echo("Revoked.")

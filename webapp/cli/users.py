@@ -1,0 +1,93 @@
+import click
+
+from webapp.access import users
+from webapp.access.sign_ins import sign_in_path
+from webapp.access.users import NewPassword, NewUser, find_user
+from webapp.cli.context import actor, json_option, opened, print_list, read_stdin
+from webapp.queries.access import all_users
+from webapp.store.install import public_url
+from webapp.store.models.access import Role
+
+ROLES = click.Choice([role.value for role in Role])
+
+_password_option = click.option(
+    "--password-stdin", is_flag=True, help="Read the password from standard input, instead of asking for it."
+)
+_force_option = click.option("--force", is_flag=True, help="Even if that leaves no active admin.")
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return read_stdin()
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+
+
+@click.group()
+def user() -> None:
+    """Manage the people who sign in."""
+
+
+@user.command()
+@click.argument("email")
+@click.option("--role", required=True, type=ROLES)
+@_password_option
+@opened()
+def add(email: str, role: str, password_stdin: bool) -> None:
+    """Add a user."""
+    new = NewUser(email=email, role=Role(role), password=_password(password_stdin))
+    click.echo(f"Added {users.create_user(new, actor()).email} as {role}.")
+
+
+@user.command("list")
+@json_option
+@opened()
+def list_users(as_json: bool) -> None:
+    """List the users."""
+    print_list(all_users(), ["email", "role", "status", "last_signed_in_at"], as_json)
+
+
+@user.command()
+@click.argument("email")
+@_password_option
+@opened()
+def passwd(email: str, password_stdin: bool) -> None:
+    """Set a user's password, and end their sign-ins."""
+    found = find_user(email)
+    users.set_password(found.id, NewPassword(password=_password(password_stdin)), actor())
+    click.echo(f"Changed the password of {found.email}, and ended their sign-ins.")
+
+
+@user.command("role")
+@click.argument("email")
+@click.argument("role", type=ROLES)
+@_force_option
+@opened()
+def set_role(email: str, role: str, force: bool) -> None:
+    """Change a user's role."""
+    changed = users.set_role(find_user(email).id, Role(role), actor(), force=force)
+    click.echo(f"{changed.email} now has the {role} role.")
+
+
+@user.command()
+@click.argument("email")
+@_force_option
+@opened()
+def disable(email: str, force: bool) -> None:
+    """Stop a user from signing in, and end their sign-ins."""
+    click.echo(f"Disabled {users.disable_user(find_user(email).id, actor(), force=force).email}.")
+
+
+@user.command()
+@click.argument("email")
+@opened()
+def enable(email: str) -> None:
+    """Let a disabled user sign in again."""
+    click.echo(f"Enabled {users.enable_user(find_user(email).id, actor()).email}.")
+
+
+@user.command()
+@click.argument("email")
+@opened()
+def link(email: str) -> None:
+    """Print a link that signs a user in once, within an hour."""
+    click.echo(public_url() + sign_in_path(find_user(email), actor()))

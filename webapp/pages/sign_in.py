@@ -1,0 +1,130 @@
+"""The only pages that need no sign-in, and the way out."""
+
+import secrets
+from datetime import timedelta
+from urllib.parse import quote, unquote
+
+from flask import Blueprint, abort, redirect, request, session, url_for
+from flask_login import UserMixin, current_user, login_user
+from itsdangerous import BadData, URLSafeTimedSerializer
+from werkzeug import Response
+
+from webapp.access import sign_ins
+from webapp.access.passwords import SHORTEST, TryLater
+from webapp.access.setup import create_first_admin, is_setup_token, setup_token
+from webapp.access.throttle import Visitor
+from webapp.access.users import NewUser, normal_email
+from webapp.errors import Refusal
+from webapp.pages.forms import Form
+from webapp.pages.rendering import done, render
+from webapp.pages.urls import link
+from webapp.store.keys import keyring
+from webapp.store.models.access import Role
+from webapp.web.guard import public, requires
+
+blueprint = Blueprint("sign_in", __name__)
+
+_DEVICE_COOKIE = "casehook_device"
+_DEVICE_LIFETIME = timedelta(days=365)
+
+
+@blueprint.route("/login", methods=["GET", "POST"])
+@public
+def login() -> Response:
+    form = Form()
+    if form.submitted:
+        email = normal_email(form.value("email"))
+        try:
+            key = sign_ins.sign_in(email, form.value("password"), _visitor(email))
+            return enter(email, key, redirect(_next_page(), 303))
+        except TryLater as refusal:
+            form.errors[""] = str(refusal)
+            response = render("access/login.html", form=form)
+            response.status_code, response.retry_after = 429, refusal.seconds
+            return response
+        except Refusal as refusal:
+            form.errors[""] = str(refusal)
+    elif current_user.is_authenticated:
+        return redirect(_next_page(), 303)
+    return render("access/login.html", form=form, has_no_users=setup_token() is not None)
+
+
+@blueprint.get("/login/link")
+@public
+def follow_link() -> Response:
+    if request.method == "HEAD":  # a link checker must not use it up
+        return Response()
+    try:
+        user, key = sign_ins.use_link(request.args.get("token", ""), Visitor(request.remote_addr or ""))
+    except Refusal as refusal:
+        return done(str(refusal), to=url_for(".login"), category="warning")
+    return enter(user.email, key, redirect(_next_page(), 303))
+
+
+@blueprint.post("/logout")
+@requires(Role.VIEWER)
+def logout() -> Response:
+    _leave()
+    return done("You are signed out.", to=url_for(".login"))
+
+
+@blueprint.route("/setup", methods=["GET", "POST"])
+@public
+def setup() -> Response:
+    if setup_token() is None:
+        return done("Casehook is set up already.", to=url_for(".login"), category="info")
+    if not is_setup_token(request.args.get("token", "")):
+        abort(403, "Open the whole set-up link that `casehook serve` printed when it started.")
+    form = Form()
+    if form.submitted:
+        with form:
+            admin = create_first_admin(form.parse(NewUser, role=Role.ADMIN))
+            key = sign_ins.start_sign_in(admin, f"from {request.remote_addr}")
+            return enter(admin.email, key, redirect(link("/"), 303))
+    return render("access/setup.html", form=form, shortest=SHORTEST)
+
+
+def enter(email: str, key: str, response: Response) -> Response:
+    """Starts a new session, so that no CSRF token or sign-in from before carries over."""
+    _leave()
+    holder = UserMixin()
+    holder.id = key
+    login_user(holder)
+    session.permanent = True
+    response.set_cookie(
+        _DEVICE_COOKIE,
+        _device_signer().dumps([email, secrets.token_urlsafe(12)]),
+        max_age=_DEVICE_LIFETIME,
+        path=request.script_root or "/",
+        secure=request.is_secure,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
+
+
+def _leave() -> None:
+    if key := session.get("_user_id"):
+        sign_ins.sign_out(key)
+    session.clear()
+
+
+def _device_signer() -> URLSafeTimedSerializer:
+    return URLSafeTimedSerializer(keyring().derive("known devices")[::-1])
+
+
+def _visitor(email: str) -> Visitor:
+    cookie = request.cookies.get(_DEVICE_COOKIE, "")
+    try:
+        known_email, device = _device_signer().loads(cookie, int(_DEVICE_LIFETIME.total_seconds()))
+    except BadData:
+        known_email = device = None
+    return Visitor(request.remote_addr or "", device if known_email == email else None)
+
+
+def _next_page() -> str:
+    """A path of our own. Quoting disarms the backslashes and tabs that browsers read as `//host`."""
+    wanted = quote(request.values.get("next", ""), safe="/?&=%+:,", errors="replace")
+    climbs = ".." in unquote(wanted.partition("?")[0]).split("/")
+    is_ours = wanted.startswith(link("/")) and not wanted.startswith("//") and not climbs
+    return wanted if is_ours else link("/")
