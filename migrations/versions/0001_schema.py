@@ -24,6 +24,13 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
+        op.f("ix_audit_entries_actor_created_at"),
+        "audit_entries",
+        ["actor", "created_at"],
+        sqlite_where=None,
+        postgresql_where=None,
+    )
+    op.create_index(
         op.f("ix_audit_entries_created_at"),
         "audit_entries",
         ["created_at"],
@@ -160,6 +167,14 @@ def upgrade() -> None:
         postgresql_where=None,
     )
     op.create_table(
+        "sign_in_tallies",
+        sa.Column("name_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("tries", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", columns.Instant(), nullable=False),
+        sa.PrimaryKeyConstraint("name_hash", name=op.f("pk_sign_in_tallies")),
+    )
+    op.create_index(op.f("ix_sign_in_tallies_expires_at"), "sign_in_tallies", ["expires_at"])
+    op.create_table(
         "sources",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -210,6 +225,7 @@ def upgrade() -> None:
         sa.Column("password_hash", sa.Text(), nullable=False),
         sa.Column("sign_in_key", sa.Text(), nullable=False),
         sa.Column("timezone", sa.Text(), nullable=True),
+        sa.Column("last_signed_in_at", columns.Instant(), nullable=True),
         sa.Column("disabled_at", columns.Instant(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("email", name=op.f("uq_users_email")),
@@ -399,6 +415,20 @@ def upgrade() -> None:
         sqlite_where=None,
         postgresql_where=None,
     )
+    op.create_table(
+        "sign_ins",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("user_id", sa.BigInteger(), nullable=False),
+        sa.Column("key_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", columns.Instant(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_sign_ins_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_ins")),
+        sa.UniqueConstraint("key_hash", name=op.f("uq_sign_ins_key_hash")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"])
     op.create_table(
         "source_secrets",
         sa.Column("id", columns.RowId, nullable=False),
