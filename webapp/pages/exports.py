@@ -74,7 +74,6 @@ def _cell(value: Any) -> Any:
 def _download(filename: str, mimetype: str, lines: Iterable[str]) -> Response:
     response = Response(stream_with_context(_in_chunks(lines)), mimetype=mimetype)
     response.headers.set("Content-Disposition", "attachment", filename=filename)
-    response.headers["Cache-Control"] = "no-store"
     return response
 
 

@@ -18,7 +18,7 @@ from flask import request
 from pydantic import AwareDatetime, BaseModel, ValidationError
 from werkzeug.datastructures import MultiDict
 
-from webapp.errors import InvalidInput, NotFound, Refusal
+from webapp.errors import InvalidInput, NameTaken, NotFound, Refusal
 from webapp.inputs import problems
 from webapp.pages.times import read_local_time, typed_time
 from webapp.pages.urls import as_text
@@ -87,6 +87,8 @@ class Form:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> bool:
         if isinstance(error, ValidationError | InvalidInput):
             self.errors |= problems(error)
+        elif isinstance(error, NameTaken) and "name" in self.typed:
+            self.errors["name"] = str(error)
         elif isinstance(error, Refusal) and not isinstance(error, NotFound):
             self.errors[""] = str(error)
         else:

@@ -63,7 +63,6 @@ def finish(response: Response) -> Response:
             response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
     elif response.mimetype == "text/html":
         response.vary.update(["HX-Request", "HX-Target"])
-        response.headers["Cache-Control"] = "no-store"
     if request.htmx and response.status_code in (302, 303) and not _stays_on_page(response.location):
         # Left to follow it, htmx would show another page's content under this page's address.
         return htmx_flask.make_response("", redirect=response.location)  # type: ignore[no-any-return]

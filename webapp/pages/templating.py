@@ -28,7 +28,7 @@ def init_app(app: Flask) -> None:
     environment.trim_blocks = environment.lstrip_blocks = True
     # Globals, unlike imports, are also there when one block of a template is rendered alone.
     environment.globals.update(
-        {name: LocalProxy(partial(_macros, name)) for name in ("ui", "forms", "lists")}
+        {name: LocalProxy(partial(_macros, name)) for name in ("ui", "forms", "lists", "records")}
     )
     environment.globals.update(
         Role=Role,

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from flask import request
+from flask import current_app, request
 
 from webapp.pages.times import instant
 
@@ -31,8 +31,8 @@ def link(path: str, query: Mapping[str, Any] | None = None, /, **more: Any) -> s
 
 
 def here() -> str:
-    """The page being shown. For a form that came back with errors, that is the page which held the form."""
-    if request.method == "POST" and "HX-Current-URL" in request.headers:
+    """The page being shown. At an address that only takes forms, that is the page which held the form."""
+    if request.method == "POST" and not current_app.url_map.bind("").test(request.path, "GET"):
         return back(read_form=False)
     return link(request.path, request.args.to_dict(flat=False))
 

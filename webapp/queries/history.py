@@ -47,27 +47,27 @@ class History:
 
 
 def case_history(case: Case) -> History:
-    events = _latest(Event, Event.case_id == case.id)
+    events = latest(Event, Event.case_id == case.id)
     event_ids = [event.id for event in events]
-    deliveries = _latest(Delivery, Delivery.event_id.in_(event_ids))
+    deliveries = latest(Delivery, Delivery.event_id.in_(event_ids))
     claims = sa.select(Rejection.receipt_id).where(Rejection.case_key == (case.key or b""))
     claim_ids = db.session.scalars(claims.where(Rejection.pool + 0 == case.source_id).limit(50)).all()
     return History(
         case=case,
-        submissions=_latest(Submission, Submission.case_id == case.id),
+        submissions=latest(Submission, Submission.case_id == case.id),
         events=events,
-        receipts=_latest(Receipt, sa.or_(Receipt.event_id.in_(event_ids), Receipt.id.in_(claim_ids))),
-        polls=_latest(Poll, Poll.case_id == case.id),
+        receipts=latest(Receipt, sa.or_(Receipt.event_id.in_(event_ids), Receipt.id.in_(claim_ids))),
+        polls=latest(Poll, Poll.case_id == case.id),
         deliveries=deliveries,
-        attempts=_latest(Attempt, Attempt.delivery_id.in_([delivery.id for delivery in deliveries])),
-        notes=_latest(Note, Note.case_id == case.id),
-        actions=_latest(
+        attempts=latest(Attempt, Attempt.delivery_id.in_([delivery.id for delivery in deliveries])),
+        notes=latest(Note, Note.case_id == case.id),
+        actions=latest(
             AuditEntry, sa.and_(AuditEntry.subject_kind == "case", AuditEntry.subject == str(case.id))
         ),
     )
 
 
-def _latest(model: type[Part], condition: sa.ColumnElement[bool]) -> list[Part]:
+def latest(model: type[Part], condition: sa.ColumnElement[bool]) -> list[Part]:
     # "+ 0" keeps the planner on the condition's index, and off a backward walk of the whole table.
     query = sa.select(model).where(condition).order_by((model.id + 0).desc()).limit(MOST_OF_EACH)
     return list(db.session.scalars(query))[::-1]

@@ -1,0 +1,102 @@
+from itertools import islice
+
+from flask import Blueprint, Response, request
+from werkzeug import Response as AnyResponse
+
+from webapp.errors import Conflict
+from webapp.intake.cases import NewNote, add_note, mark_handled
+from webapp.pages.exports import add_exports
+from webapp.pages.forms import Form
+from webapp.pages.lists import listing, selection
+from webapp.pages.rendering import action, done, render
+from webapp.pages.timeline import timeline
+from webapp.pages.urls import link
+from webapp.providers import PROVIDERS
+from webapp.providers.facts import CaseState
+from webapp.queries.cases import CaseFilter
+from webapp.queries.history import case_history, history_item
+from webapp.queries.paging import walk
+from webapp.queries.sources import all_sources
+from webapp.store.database import db, find
+from webapp.store.models.access import Role
+from webapp.store.models.cases import Case
+from webapp.text import plural
+from webapp.web.downloads import attachment
+from webapp.web.guard import actor, requires
+
+blueprint = Blueprint("cases", __name__)
+add_exports(blueprint, "/cases", CaseFilter)
+
+_BATCH = 200
+
+
+@blueprint.get("/cases")
+@requires(Role.VIEWER)
+def index() -> Response:
+    sources = all_sources()
+    return render(
+        "cases/index.html",
+        listing=listing(CaseFilter),
+        states=CaseState,
+        sources=[source.name for source in sources],
+        takes_documents=any(PROVIDERS[source.provider].api for source in sources),
+    )
+
+
+@blueprint.get("/cases/<int:case_id>")
+@requires(Role.VIEWER)
+def show(case_id: int) -> Response:
+    return _show(find(Case, case_id), Form())
+
+
+def _show(case: Case, note_form: Form) -> Response:
+    return render(
+        "cases/show.html",
+        case=case,
+        provider=PROVIDERS[case.source.provider],
+        history=(history := case_history(case)),
+        timeline=timeline(history),
+        replaces=case.replaces_id and db.session.get(Case, case.replaces_id),
+        replaced_by=case.replaced_by_id and db.session.get(Case, case.replaced_by_id),
+        note_form=note_form,
+    )
+
+
+@blueprint.get("/cases/<int:case_id>/history.json")
+@requires(Role.VIEWER)
+def export_history(case_id: int) -> Response:
+    history = history_item(case_history(find(Case, case_id)))
+    return attachment(history.model_dump_json(indent=2).encode(), f"case-{case_id}-history.json")
+
+
+@blueprint.post("/cases/<int:case_id>/notes")
+@requires(Role.OPERATOR)
+def note(case_id: int) -> AnyResponse:
+    form = Form()
+    with form:
+        add_note(case_id, form.parse(NewNote), actor())
+        return done("Note added.", to=link(f"/cases/{case_id}"))
+    return _show(find(Case, case_id), form)
+
+
+@blueprint.post("/cases/<int:case_id>/handle")
+@requires(Role.OPERATOR)
+@action
+def handle(case_id: int) -> str:
+    handled = request.form.get("handled") != "false"
+    if not mark_handled([find(Case, case_id).id], handled, actor()):
+        raise Conflict(f"This case was already {'marked as handled' if handled else 'reopened'}.")
+    return "Marked as handled." if handled else "Reopened."
+
+
+@blueprint.post("/cases/handle")
+@requires(Role.OPERATOR)
+@action
+def handle_many() -> str:
+    case_ids = (case.id for case in walk(selection(CaseFilter, "case_ids")) if case.handled_at is None)
+    changed = 0
+    while batch := list(islice(case_ids, _BATCH)):
+        changed += mark_handled(batch, True, actor())
+    if not changed:
+        raise Conflict("None of those cases was waiting to be handled.")
+    return f"{plural(changed, 'case')} marked as handled."

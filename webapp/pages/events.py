@@ -1,0 +1,51 @@
+from flask import Blueprint, Response
+
+from webapp.intake.bodies import reveal_body
+from webapp.pages.exports import add_exports
+from webapp.pages.lists import listing
+from webapp.pages.payloads import payload
+from webapp.pages.rendering import render
+from webapp.pages.timeline import trails
+from webapp.queries.event_types import event_types
+from webapp.queries.events import EventFilter
+from webapp.queries.history import latest
+from webapp.queries.sources import all_sources
+from webapp.store.database import find
+from webapp.store.models.access import Role
+from webapp.store.models.deliveries import Attempt, Delivery
+from webapp.store.models.events import Event, Origin
+from webapp.store.models.receipts import Receipt
+from webapp.web.downloads import attachment
+from webapp.web.guard import actor, requires
+
+blueprint = Blueprint("events", __name__)
+add_exports(blueprint, "/events", EventFilter)
+
+
+@blueprint.get("/events")
+@requires(Role.VIEWER)
+def index() -> Response:
+    return render(
+        "events/index.html",
+        listing=listing(EventFilter),
+        types=event_types(),
+        origins=Origin,
+        sources=[source.name for source in all_sources()],
+    )
+
+
+@blueprint.get("/events/<int:event_id>")
+@requires(Role.VIEWER)
+def show(event_id: int) -> Response:
+    event = find(Event, event_id)
+    receipts = latest(Receipt, Receipt.event_id == event_id)
+    deliveries = latest(Delivery, Delivery.event_id == event_id)
+    attempts = latest(Attempt, Attempt.delivery_id.in_([delivery.id for delivery in deliveries]))
+    (trail,) = trails([event], receipts, deliveries, attempts)
+    return render("events/show.html", event=event, trail=trail, payload=payload(event.body_id))
+
+
+@blueprint.get("/events/<int:event_id>/body")
+@requires(Role.OPERATOR)
+def body(event_id: int) -> Response:
+    return attachment(reveal_body(find(Event, event_id), actor()), f"event-{event_id}.bin")

@@ -1,0 +1,63 @@
+"""A stored body as a page shows it: masked, bounded and, if it is JSON, indented."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from markupsafe import Markup, escape
+
+from webapp.store.database import db
+from webapp.store.models.receipts import Body
+from webapp.text import mask_links, storable
+
+SHOWN_CHARACTERS = 100_000
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+"?)(:)?|[\w.+-]+')
+
+
+@dataclass(frozen=True)
+class Payload:
+    content_type: str | None
+    size: int
+    text: str
+    indented: Markup | None
+    cut: bool
+
+
+def payload(body_id: int | None) -> Payload | None:
+    body = db.session.get(Body, body_id) if body_id else None
+    if body is None:
+        return None
+    text = body.content.decode(errors="replace")
+    indented = _indented(text)
+    return Payload(
+        body.content_type,
+        len(body.content),
+        text=storable(mask_links(text[:SHOWN_CHARACTERS])),
+        indented=_highlighted(storable(mask_links(indented))) if indented else None,
+        cut=len(text) > SHOWN_CHARACTERS,
+    )
+
+
+def _indented(text: str) -> str | None:
+    if len(text) > SHOWN_CHARACTERS:
+        return None
+    pieces, length = [], 0
+    try:
+        for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(json.loads(text)):
+            pieces.append(piece)
+            # Deep nesting makes a small body enormous once it is indented.
+            if (length := length + len(piece)) > 3 * SHOWN_CHARACTERS:
+                return None
+    except (ValueError, RecursionError):
+        return None
+    return "".join(pieces)
+
+
+def _highlighted(text: str) -> Markup:
+    pieces, position = [], 0
+    for token in _JSON_TOKEN.finditer(text):
+        kind = "key" if token[2] else "string" if token[1] else "literal"
+        pieces.append(escape(text[position : token.start()]))
+        pieces.append(Markup('<span class="json-{}">{}</span>').format(kind, token[0]))
+        position = token.end()
+    return Markup().join([*pieces, text[position:]])

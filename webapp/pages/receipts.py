@@ -1,0 +1,86 @@
+import sqlalchemy as sa
+from flask import Blueprint, Response
+
+from webapp.errors import Conflict
+from webapp.intake.bodies import reveal_body
+from webapp.intake.recovery import accept_stale
+from webapp.pages.diagnosis import diagnose
+from webapp.pages.exports import add_exports
+from webapp.pages.lists import listing, selection
+from webapp.pages.payloads import payload
+from webapp.pages.rendering import action, render
+from webapp.providers import PROVIDERS
+from webapp.providers.facts import Reason
+from webapp.queries.paging import count
+from webapp.queries.receipts import ReceiptFilter, masked_headers
+from webapp.queries.sources import all_sources
+from webapp.store.database import db, find
+from webapp.store.models.access import Role
+from webapp.store.models.events import Event
+from webapp.store.models.receipts import Outcome, Receipt, RejectionTally
+from webapp.store.models.sources import Source
+from webapp.text import plural
+from webapp.web.downloads import attachment
+from webapp.web.guard import actor, requires
+
+blueprint = Blueprint("receipts", __name__)
+add_exports(blueprint, "/receipts", ReceiptFilter)
+
+
+@blueprint.get("/receipts")
+@requires(Role.VIEWER)
+def index() -> Response:
+    return render(
+        "receipts/index.html",
+        listing=listing(ReceiptFilter),
+        outcomes=Outcome,
+        reasons=Reason,
+        sources=[source.name for source in all_sources()],
+        has_stale=count(ReceiptFilter.model_validate({"reason": Reason.STALE_TIMESTAMP}), cap=0) > 0,
+        dropped=int(db.session.scalar(sa.select(sa.func.sum(RejectionTally.dropped))) or 0),
+    )
+
+
+@blueprint.get("/receipts/<int:receipt_id>")
+@requires(Role.VIEWER)
+def show(receipt_id: int) -> Response:
+    receipt = find(Receipt, receipt_id)
+    source = db.session.scalar(sa.select(Source).where(Source.name == receipt.source_name))
+    return render(
+        "receipts/show.html",
+        receipt=receipt,
+        source=source,
+        provider=source and PROVIDERS[source.provider],
+        event=receipt.event_id and db.session.get(Event, receipt.event_id),
+        diagnosis=diagnose(receipt, source),
+        headers=masked_headers(receipt.headers),
+        payload=payload(receipt.body_id),
+    )
+
+
+@blueprint.get("/receipts/<int:receipt_id>/body")
+@requires(Role.OPERATOR)
+def body(receipt_id: int) -> Response:
+    return attachment(reveal_body(find(Receipt, receipt_id), actor()), f"receipt-{receipt_id}.bin")
+
+
+@blueprint.post("/receipts/<int:receipt_id>/accept")
+@requires(Role.OPERATOR)
+@action
+def accept(receipt_id: int) -> str:
+    receipt = find(Receipt, receipt_id)
+    if receipt.reason is not Reason.STALE_TIMESTAMP:
+        raise Conflict(f"This receipt is not waiting to be accepted: it is {receipt.outcome}.")
+    if not accept_stale(ReceiptFilter.model_validate({"receipt_ids": receipt_id}), actor()):
+        raise Conflict("This receipt cannot be accepted, because its body is no longer kept.")
+    return "Receipt accepted."
+
+
+@blueprint.post("/receipts/accept")
+@requires(Role.OPERATOR)
+@action
+def accept_many() -> str:
+    accepted = accept_stale(selection(ReceiptFilter, "receipt_ids"), actor())
+    if not accepted:
+        raise Conflict("None of those receipts is authentic but stale, so nothing was accepted.")
+    return f"{plural(accepted, 'stale receipt')} accepted."

@@ -1,0 +1,79 @@
+"""One box for a file name, a reference, an error or any id."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from flask import Blueprint, Response, request
+
+from webapp.inputs import LARGEST_ID
+from webapp.pages.rendering import render
+from webapp.pages.urls import link
+from webapp.queries.cases import CaseFilter
+from webapp.queries.events import EventFilter
+from webapp.queries.paging import page
+from webapp.store.database import db
+from webapp.store.models.access import Role
+from webapp.store.models.cases import Case
+from webapp.store.models.deliveries import Delivery
+from webapp.store.models.destinations import Destination
+from webapp.store.models.events import Event
+from webapp.store.models.receipts import Receipt
+from webapp.store.models.sources import Source
+from webapp.store.models.submissions import Submission
+from webapp.text import clean, fold
+from webapp.web.guard import requires
+
+blueprint = Blueprint("search", __name__)
+
+SHOWN = 10
+LONGEST_QUERY = 500
+_NUMBERED: dict[str, Any] = {
+    "cases": Case,
+    "events": Event,
+    "receipts": Receipt,
+    "deliveries": Delivery,
+    "submissions": Submission,
+}
+_NAMED: dict[str, Any] = {"sources": Source, "destinations": Destination}
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    label: str
+    url: str
+
+
+@blueprint.get("/search")
+@requires(Role.VIEWER)
+def results() -> Response:
+    text = clean(request.args.get("q", "").strip()[:LONGEST_QUERY]).strip()
+    if not text:
+        return render("search/results.html", text=text)
+    return render(
+        "search/results.html",
+        text=text,
+        shortcuts=[*_by_number(text), *_by_name(text)],
+        cases=page(CaseFilter.model_validate({"q": text}), limit=SHOWN),
+        events=page(EventFilter.model_validate({"q": text}), limit=SHOWN),
+    )
+
+
+def _by_number(text: str) -> list[Shortcut]:
+    digits = text.removeprefix("#")
+    if not (digits.isascii() and digits.isdigit() and int(digits) <= LARGEST_ID):
+        return []
+    return [
+        Shortcut(f"{model.__name__} {row_id}", link(f"/{path}/{row_id}"))
+        for path, model in _NUMBERED.items()
+        if (row_id := db.session.scalar(sa.select(model.id).where(model.id == int(digits))))
+    ]
+
+
+def _by_name(text: str) -> list[Shortcut]:
+    return [
+        Shortcut(f"{model.__name__} {name}", link(f"/{path}/{name}"))
+        for path, model in _NAMED.items()
+        for name in db.session.scalars(sa.select(model.name).order_by(model.name))
+        if fold(text) in fold(name)
+    ]

@@ -1,0 +1,128 @@
+"""Adding and changing a source, with a preview of its mapping."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flask import Blueprint, Response, request, url_for
+from pydantic import ValidationError
+from werkzeug import Response as AnyResponse
+
+from webapp.intake.sources import NewSource, SourceChanges, SourceSettings, create_source, update_source
+from webapp.pages.forms import Form
+from webapp.pages.payloads import Payload, payload
+from webapp.pages.rendering import done, render
+from webapp.pages.source_options import option_fields, options_as_typed, read_options
+from webapp.pages.sources import show_generated_secret
+from webapp.providers import PROVIDERS
+from webapp.providers.base import Provider, SourceConfig
+from webapp.providers.facts import Fact, Unreadable
+from webapp.queries.paging import page
+from webapp.queries.receipts import ReceiptFilter, masked_headers
+from webapp.queries.sources import source_named
+from webapp.store.database import db
+from webapp.store.models.access import Role
+from webapp.store.models.receipts import Body, Receipt
+from webapp.store.models.sources import Source
+from webapp.text import clean, shown
+from webapp.web.guard import actor, requires
+
+blueprint = Blueprint("source_forms", __name__)
+
+_SAMPLES = 20
+_SHOWN_SETTINGS = SourceSettings.model_fields.keys() - {"secret", "api_key", "options"}
+
+
+@dataclass(frozen=True)
+class Preview:
+    payload: Payload | None
+    headers: dict[str, str]
+    fact: Fact | None = None
+    problem: str | None = None
+
+
+# Not /sources/new, which is the page of a source named "new".
+@blueprint.route("/new-source", methods=["GET", "POST"])
+@requires(Role.ADMIN)
+def new() -> AnyResponse:
+    name = clean(request.args.get("name", ""), 64) or None
+    provider = PROVIDERS.get(request.args.get("provider", ""))
+    if provider is None:
+        return render("sources/providers.html", providers=PROVIDERS.values(), name=name)
+    form = Form(SourceSettings().model_dump() | options_as_typed(provider, {}), name=name)
+    if form.submitted and (options := _options(provider, form)) is not None and "preview" not in form.typed:
+        with form:
+            source, generated = create_source(
+                form.parse(NewSource, provider=provider.name, options=options), actor()
+            )
+            if generated:
+                return show_generated_secret(source, generated)
+            return done("Source added.", to=url_for("sources.show", name=source.name))
+    return _form_page(form, provider, None)
+
+
+@blueprint.route("/sources/<name>/edit", methods=["GET", "POST"])
+@requires(Role.ADMIN)
+def edit(name: str) -> AnyResponse:
+    source = source_named(name)
+    provider = PROVIDERS[source.provider]
+    settings = {setting: getattr(source, setting) for setting in _SHOWN_SETTINGS}
+    form = Form(settings | options_as_typed(provider, source.options), sample=request.args.get("sample"))
+    if form.submitted and (options := _options(provider, form)) is not None and "preview" not in form.typed:
+        with form:
+            had_key = source.api_key is not None
+            removal = {"api_key": None} if form.value("remove_api_key") == "true" else {}
+            clears = ("api_base_url", "silent_after_seconds")
+            changes = form.parse(SourceChanges, clears=clears, options=options, **removal)
+            source, to = update_source(name, changes, actor()), url_for("sources.show", name=name)
+            if had_key and source.api_key is None and not removal:
+                return done("Saved. The API key was removed, because the API’s host changed.", to, "warning")
+            return done("Source saved.", to)
+    return _form_page(form, provider, source)
+
+
+def _options(provider: Provider, form: Form) -> dict[str, Any] | None:
+    with form:
+        return read_options(provider, form)
+    return None
+
+
+def _form_page(form: Form, provider: Provider, source: Source | None) -> Response:
+    samples = _samples(source.name if source else form.value("name"), form) if provider.has_mapping else []
+    sample = next((each for each in samples if str(each.id) == form.value("sample")), None)
+    sample = sample or next(iter(samples), None)
+    return render(
+        "sources/form.html",
+        form=form,
+        source=source,
+        provider=provider,
+        option_fields=option_fields(provider),
+        samples=samples,
+        preview=sample and _preview(sample, provider, form),
+    )
+
+
+def _samples(source_name: str, form: Form) -> list[Receipt]:
+    """The latest receipts under this name, which may have arrived before the source exists, and the chosen one."""
+    found: dict[int, Receipt] = {}
+    for more in ({}, {"receipt_ids": form.value("sample")}):
+        with suppress(ValidationError):
+            matching = ReceiptFilter.model_validate({"source": source_name, **more})
+            found |= {each.id: each for each in page(matching, limit=_SAMPLES).items if each.body_id}
+    return list(found.values())
+
+
+def _preview(receipt: Receipt, provider: Provider, form: Form) -> Preview:
+    preview = Preview(payload(receipt.body_id), masked_headers(receipt.headers))
+    options, body = _options(provider, form), db.session.get(Body, receipt.body_id)
+    if options is None or body is None:
+        return replace(
+            preview, problem="Mend the marked fields first." if body else "Its body is no longer kept."
+        )
+    config = SourceConfig(provider.options_model.model_validate(options))
+    try:
+        fact = provider.read(receipt.headers or {}, body.content, config)
+    except Unreadable as error:
+        return replace(preview, problem=shown(str(error)))
+    masked = {name: shown(getattr(fact, name)) for name in ("external_id", "type", "case_id")}
+    return replace(preview, fact=replace(fact, **masked))  # type: ignore[arg-type]

@@ -1,0 +1,150 @@
+"""The list of sources, and one source with its secrets."""
+
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Blueprint, Response, url_for
+from werkzeug import Response as AnyResponse
+
+from webapp import clock
+from webapp.errors import Conflict, InvalidInput
+from webapp.intake.recovery import read_again
+from webapp.intake.sources import NewSecret, add_secret, delete_secret, expire_secret
+from webapp.pages.forms import Form
+from webapp.pages.lists import capped
+from webapp.pages.rendering import action, done, render
+from webapp.pages.source_options import option_fields, options_as_typed
+from webapp.providers import PROVIDERS
+from webapp.providers.base import Provider
+from webapp.queries.events import EventFilter
+from webapp.queries.paging import count, page
+from webapp.queries.receipts import ReceiptFilter
+from webapp.queries.sources import all_sources, hook_url, source_named
+from webapp.store.database import db
+from webapp.store.models.access import Role
+from webapp.store.models.events import Event, Origin
+from webapp.store.models.receipts import Outcome, RejectionTally
+from webapp.store.models.sources import Source
+from webapp.text import plural
+from webapp.web.guard import actor, requires
+from webapp.web.proxies import base_url
+
+blueprint = Blueprint("sources", __name__)
+
+_RECENT_RECEIPTS = 8
+
+
+@dataclass(frozen=True)
+class Standing:
+    source: Source
+    provider: Provider
+    hook_url: str
+    last_callback: Event | None
+    rejected: int
+    dropped: int
+    has_active_secret: bool
+
+
+def _standing(source: Source) -> Standing:
+    callbacks = EventFilter.model_validate({"source": source.name, "origin": Origin.WEBHOOK})
+    tally = db.session.get(RejectionTally, source.id)
+    return Standing(
+        source,
+        PROVIDERS[source.provider],
+        hook_url(source, base_url()),
+        last_callback=next(iter(page(callbacks, limit=1).items), None),
+        rejected=tally.kept if tally else 0,
+        dropped=tally.dropped if tally else 0,
+        has_active_secret=any(
+            not each.expires_at or each.expires_at > clock.now() for each in source.secrets
+        ),
+    )
+
+
+def _receipts(source: Source, **more: Any) -> ReceiptFilter:
+    return ReceiptFilter.model_validate({"source": source.name, **more})
+
+
+@blueprint.get("/sources")
+@requires(Role.VIEWER)
+def index() -> Response:
+    return render("sources/index.html", standings=[_standing(source) for source in all_sources()])
+
+
+@blueprint.get("/sources/<name>")
+@requires(Role.VIEWER)
+def show(name: str) -> Response:
+    return _show(source_named(name), Form())
+
+
+def _show(source: Source, secret_form: Form) -> Response:
+    standing = _standing(source)
+    unreadable = count(_receipts(source, outcome=Outcome.UNREADABLE))
+    return render(
+        "sources/show.html",
+        source=source,
+        provider=standing.provider,
+        standing=standing,
+        receipts=page(_receipts(source), limit=_RECENT_RECEIPTS).items,
+        unreadable=unreadable and capped(unreadable),
+        option_fields=option_fields(standing.provider),
+        options=options_as_typed(standing.provider, source.options),
+        secret_form=secret_form,
+        is_local=urlsplit(standing.hook_url).hostname in ("localhost", "127.0.0.1", "::1"),
+        now=clock.now(),
+    )
+
+
+def show_generated_secret(source: Source, secret: str) -> Response:
+    """In the answer itself: after a redirect it would have had to travel in a cookie."""
+    return render(
+        "sources/generated.html",
+        source=source,
+        provider=PROVIDERS[source.provider],
+        hook_url=hook_url(source, base_url()),
+        secret=secret,
+    )
+
+
+@blueprint.post("/sources/<name>/secrets")
+@requires(Role.ADMIN)
+def new_secret(name: str) -> AnyResponse:
+    form = Form()
+    with form:
+        new = form.parse(NewSecret)
+        if new.expires_at and new.expires_at <= clock.now():
+            raise InvalidInput("expires_at", "must be in the future")
+        added = add_secret(name, new, actor())
+        if new.secret is None:
+            return show_generated_secret(source_named(name), added.secret)
+        message = f"Secret {added.fingerprint} added. Rejected receipts are being verified against it."
+        return done(message, to=url_for(".show", name=name))
+    return _show(source_named(name), form)
+
+
+@blueprint.post("/sources/<name>/secrets/<int:secret_id>/expiry")
+@requires(Role.ADMIN)
+@action
+def set_expiry(name: str, secret_id: int) -> str:
+    secret = expire_secret(name, secret_id, Form().parse(NewSecret, secret=None).expires_at, actor())
+    return f"Secret {secret.fingerprint} " + (
+        "has a new expiry." if secret.expires_at else "does not expire."
+    )
+
+
+@blueprint.post("/sources/<name>/secrets/<int:secret_id>/delete")
+@requires(Role.ADMIN)
+@action
+def remove_secret(name: str, secret_id: int) -> str:
+    return f"Secret {delete_secret(name, secret_id, actor()).fingerprint} deleted."
+
+
+@blueprint.post("/sources/<name>/read-again")
+@requires(Role.OPERATOR)
+@action
+def read_unreadable(name: str) -> str:
+    read = read_again(source_named(name), actor())
+    if not read:
+        raise Conflict("No unreadable receipt could be read with the present settings.")
+    return f"{plural(read, 'receipt')} could be read this time."
