@@ -1,6 +1,5 @@
 """The routes that need no sign-in: callbacks and health checks."""
 
-from collections.abc import Iterable
 from urllib.parse import parse_qs
 
 from flask import Blueprint, Response, jsonify, request
@@ -38,13 +37,6 @@ def callback_from(
 def declared_size(headers: dict[str, str]) -> int:
     length = headers.get("content-length", "")
     return int(length[:18]) if length.isascii() and length.isdigit() else 0
-
-
-def joined_headers(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    headers: dict[str, str] = {}
-    for name, value in pairs:
-        headers[name] = f"{headers[name]},{value}" if name in headers else value
-    return headers
 
 
 @blueprint.post(f"{HOOKS}<path:source>", merge_slashes=False)

@@ -24,10 +24,11 @@ Condition = sa.ColumnElement[bool]
 COUNT_CAP = 10_000
 CURSOR_PATTERN = r"^([0-9]{1,17})-([0-9]{1,19})$"
 
-# A repeated filter, which means "or". In JSON, one value may stand without its list.
+# A repeated filter, which means "or". In JSON, one value may stand without its list. A list that is given
+# but empty is refused: a script that found no ids must not get everything.
 AnyOf = Annotated[
     list[Value],
-    Field(default_factory=list, max_length=500),
+    Field(default_factory=list, min_length=1, max_length=500),
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]
 FlagNames = Annotated[

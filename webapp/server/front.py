@@ -35,7 +35,8 @@ class Front:
             elif is_post and self._flask.takes_upload(path):
                 await self._flask.stream(scope, receive, send)
             else:
-                await self._flask.serve(scope, await buffer.read(receive, MAX_REQUEST_BYTES), send)
+                body = await _read_body(_headers(scope), buffer, receive, MAX_REQUEST_BYTES)
+                await self._flask.serve(scope, body, send)
         except Unread as error:
             headers = NOT_CONFIRMED.headers if error.status == 503 else ()
             await _send_answer(send, Answer(error.status, reason=str(error), headers=headers))
@@ -45,11 +46,8 @@ class Front:
     async def _read_callback(
         self, scope: dict[str, Any], path: str, buffer: Buffer, receive: Receive
     ) -> Callback:
-        headers = hooks.joined_headers(
-            (k.decode("latin-1"), v.decode("latin-1")) for k, v in scope["headers"]
-        )
-        limit = self._settings.max_body_bytes
-        body = None if hooks.declared_size(headers) > limit else await buffer.read(receive, limit)
+        headers = _headers(scope)
+        body = await _read_body(headers, buffer, receive, self._settings.max_body_bytes)
         address = client_address(scope["client"][0], headers.get("x-forwarded-for"), self._settings)
         return hooks.callback_from(path[len(hooks.HOOKS) :], scope["query_string"], headers, body, address)
 
@@ -59,6 +57,19 @@ class Front:
                 return await asyncio.wrap_future(self._writer.submit(callback))
         except TimeoutError:
             return NOT_CONFIRMED
+
+
+def _headers(scope: dict[str, Any]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+        headers[name] = f"{headers[name]},{value}" if name in headers else value
+    return headers
+
+
+async def _read_body(headers: dict[str, str], buffer: Buffer, receive: Receive, limit: int) -> bytes | None:
+    """None if it is too large, which is known at once where its length is declared."""
+    return None if hooks.declared_size(headers) > limit else await buffer.read(receive, limit)
 
 
 async def _send_answer(send: Send, answer: Answer) -> None:

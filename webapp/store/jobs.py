@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -38,9 +38,15 @@ class Job:
     has_work: Callable[[], bool] | None = None
 
 
+@dataclass
+class _Process:
+    stopping: threading.Event = field(default_factory=threading.Event)
+    crews: list["Crew"] = field(default_factory=list)
+
+
 def stopping() -> threading.Event:
     """Set once this process has been asked to stop."""
-    return shared(threading.Event)
+    return shared(_Process).stopping
 
 
 def register(jobs: Iterable[Job]) -> None:
@@ -95,7 +101,7 @@ class Crew:
     def __init__(self, size: int) -> None:
         self._size = size
         self._threads: list[threading.Thread] = []
-        _crews().append(self)
+        shared(_Process).crews.append(self)
 
     @property
     def free(self) -> int:
@@ -122,11 +128,6 @@ class Crew:
             time.sleep(_PAUSE_AFTER_FAILURE.total_seconds())
 
 
-def _crews() -> list[Crew]:
-    crews: list[Crew] = shared(list)
-    return crews
-
-
 def drain_crews(deadline: float) -> None:
-    for crew in _crews():
+    for crew in shared(_Process).crews:
         crew.join(deadline)

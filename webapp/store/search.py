@@ -2,10 +2,13 @@
 
 import sqlalchemy as sa
 
-from webapp.store.database import is_sqlite
-from webapp.store.models.cases import Case
-from webapp.store.models.events import Event
+from webapp.store.database import db, is_sqlite
+from webapp.store.search_index import SHORTEST_QUERY, Searched, indexed_matches, indexed_up_to, newest_id
 from webapp.text import clean, fold
+
+# Text that is this frequent among the newest rows fills a page sooner by plain reading than by the index.
+_SAMPLE_ROWS, _FREQUENT = 5000, 50
+_MOST_LISTED = 2000
 
 
 def search_text(*parts: str | None) -> str:
@@ -13,6 +16,20 @@ def search_text(*parts: str | None) -> str:
     return fold("\n".join(filter(None, parts)))
 
 
-def contains(model: type[Case] | type[Event], query: str) -> sa.ColumnElement[bool]:
+def contains(model: Searched, query: str) -> sa.ColumnElement[bool]:
+    """The condition may list the matches as of now, so make it afresh for each query."""
+    text = fold(clean(query))
     position = sa.func.instr if is_sqlite() else sa.func.strpos
-    return position(model.search_text, fold(clean(query))) > 0
+    holds_it = position(model.search_text, text) > 0
+    newest, indexed = newest_id(model), indexed_up_to(model)
+    matches = sa.select(model.id).where(holds_it)
+    sample = matches.where(model.id > newest - _SAMPLE_ROWS).offset(_FREQUENT).limit(1)
+    if len(text) < SHORTEST_QUERY or db.session.scalar(sample) is not None:
+        return holds_it
+
+    tail = matches.where(model.id > indexed).order_by(model.id.desc()).limit(_MOST_LISTED)
+    found = {*db.session.scalars(tail), *indexed_matches(model, text, _MOST_LISTED)}
+    listed = sorted(found, reverse=True)[:_MOST_LISTED]
+    if len(listed) < _MOST_LISTED:
+        return model.id.in_(listed)
+    return sa.and_(model.id + 0 <= listed[0], holds_it)

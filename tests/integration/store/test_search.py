@@ -1,0 +1,74 @@
+import pytest
+import sqlalchemy as sa
+
+from tests.support.callbacks import accessful
+from tests.support.waiting import eventually
+from webapp.store import search, search_index
+from webapp.store.database import change
+from webapp.store.models.cases import Case
+from webapp.store.models.events import Event
+
+TITLES = [
+    "ОТЧЁТ.pdf",
+    "Straße.pdf",
+    "100%_done.pdf",
+    "100 x done.pdf",
+    'say "hi" or/bye\\.pdf',
+    "ﬁle café.pdf",
+]
+FINDS = {
+    "отчёт": "ОТЧЁТ.pdf",
+    "отче\u0308т": "ОТЧЁТ.pdf",
+    "Ё": "ОТЧЁТ.pdf",
+    "STRASSE": "Straße.pdf",
+    "0%_d": "100%_done.pdf",
+    "%": "100%_done.pdf",
+    '"hi" OR/bye\\': 'say "hi" or/bye\\.pdf',
+    "FILE CAFE\u0301": "ﬁle café.pdf",
+}
+
+
+def index_everything(app):
+    with app.app_context():
+        eventually(lambda: search_index.catch_up() is None and search_index.indexed_up_to(Event) > 0)
+
+
+def titles(api, text):
+    return [case["title"] for case in api.items("/cases", q=text)]
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_search_is_literal_and_ignores_case_and_unicode_form(app, api, indexed):
+    api.add_source()
+    events = {title: api.accept(accessful(name=title)) for title in TITLES}
+    if indexed:
+        index_everything(app)
+
+    for text, title in FINDS.items():
+        assert titles(api, text) == [title], text
+        assert api.one("/events", q=text) == events[title]
+    assert api.one("/events", q=events["Straße.pdf"]["external_id"][4:30].upper()) == events["Straße.pdf"]
+    assert titles(api, "done.pdf 100") == titles(api, "1_0") == []
+
+
+def test_the_index_follows_changes_and_deletions(app, api):
+    api.add_source()
+    api.accept(accessful(case="c", name="before.pdf"))
+    index_everything(app)
+    api.post("/cases", {"source": "docs", "external_id": "c", "title": "after.pdf"})
+    assert (titles(api, "before"), titles(api, "after")) == ([], ["after.pdf"])
+
+    with app.app_context():
+        change(sa.delete(Event))
+        change(sa.delete(Case))
+        assert search_index.indexed_matches(Case, "after", 10) == []
+
+
+def test_more_matches_than_can_be_listed_are_all_found(app, api, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_LISTED", 3)
+    api.add_source()
+    for number in range(8):
+        api.accept(accessful(name=f"batch-{number}" if number < 7 else "other"))
+        if number == 4:
+            index_everything(app)
+    assert titles(api, "batch") == [f"batch-{number}" for number in reversed(range(7))]

@@ -1,0 +1,112 @@
+"""Trigram indexes over `search_text`. A job fills them up to a known id, so that intake never pays for them."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.store.database import db, is_sqlite, transaction
+from webapp.store.jobs import stopping
+from webapp.store.models.cases import Case
+from webapp.store.models.events import Event
+from webapp.text import plural
+
+Searched = type[Case] | type[Event]
+
+SHORTEST_QUERY = 3
+_BATCH_ROWS = 400
+_MOST_TRIGRAMS = 12
+# Indexing waits out a burst of callbacks, unless what search must read row by row has grown too long.
+_BURST_PER_SECOND = 150
+_LONGEST_TAIL = 200_000
+
+_progress = sa.table("trigrams_progress", sa.column("name"), sa.column("up_to", sa.BigInteger))
+
+
+def _index_of(model: Searched) -> Any:
+    key = "rowid" if is_sqlite() else "id"
+    return sa.table(f"{model.__tablename__}_trigrams", sa.column(key), sa.column("search_text", sa.Text))
+
+
+def indexed_up_to(model: Searched) -> int:
+    query = sa.select(_progress.c.up_to).where(_progress.c.name == model.__tablename__)
+    return int(db.session.execute(query).scalar_one())
+
+
+def newest_id(model: Searched) -> int:
+    return db.session.scalar(sa.select(sa.func.max(model.id))) or 0
+
+
+def indexed_matches(model: Searched, text: str, limit: int) -> list[int]:
+    """The ids of the newest indexed rows that hold `text`, which is folded and long enough."""
+    index = _index_of(model)
+    if is_sqlite():
+        # The index knows which trigrams a row has, but not where, so the row itself has the last word.
+        query = sa.select(index.c.rowid).join(model, model.id == index.c.rowid)
+        query = query.where(
+            index.c.search_text.match(_trigrams(text)), sa.func.instr(model.search_text, text) > 0
+        )
+        return list(db.session.scalars(query.order_by(index.c.rowid.desc()).limit(limit)))
+    # "+ 0" keeps the planner on the trigrams, and off a backward walk of all ids.
+    query = sa.select(index.c.id).where(index.c.search_text.contains(text, autoescape=True))
+    return list(db.session.scalars(query.order_by((index.c.id + 0).desc()).limit(limit)))
+
+
+def _trigrams(text: str) -> str:
+    last = len(text) - SHORTEST_QUERY
+    starts = {*range(0, last, max(1, -(-last // _MOST_TRIGRAMS))), last}
+    return " ".join('"' + text[start : start + SHORTEST_QUERY].replace('"', '""') + '"' for start in starts)
+
+
+def catch_up() -> str | None:
+    indexed = _index_new_rows(Case) + _index_new_rows(Event)
+    return f"Indexed {plural(indexed, 'case or event', 'cases and events')}." if indexed else None
+
+
+def _index_new_rows(model: Searched) -> int:
+    done, settled, indexed = indexed_up_to(model), _settled_id(model), 0
+    while done < settled and not (settled - done < _LONGEST_TAIL and _in_a_burst()):
+        started = time.monotonic()
+        following = (
+            sa.select(model.id).where(model.id > done).order_by(model.id).offset(_BATCH_ROWS - 1).limit(1)
+        )
+        up_to = min(settled, db.session.scalar(following) or settled)
+        indexed += _index_range(model, done, up_to)
+        done = up_to
+        if stopping().wait(time.monotonic() - started if _in_a_burst() else 0.002):
+            break
+    return indexed
+
+
+def _index_range(model: Searched, after: int, up_to: int) -> int:
+    index, table = _index_of(model).name, model.__tablename__
+    texts = f"SELECT id, search_text FROM {table} WHERE id > {after} AND id <= {up_to}"
+    statement = f"INSERT INTO {index} (rowid, search_text) {texts}"
+    if not is_sqlite():
+        statement = f"INSERT INTO {index} {texts} FOR KEY SHARE ON CONFLICT DO NOTHING"
+    with transaction() as session:
+        advance = sa.update(_progress).where(_progress.c.name == table, _progress.c.up_to == after)
+        if not session.connection().execute(advance.values(up_to=up_to)).rowcount:
+            return 0  # a worker that we took for dead got there first
+        return session.connection().exec_driver_sql(statement).rowcount
+
+
+def _settled_id(model: Searched) -> int:
+    """An id below which no row is still to appear. On PostgreSQL ids do not commit in order."""
+    newest = newest_id(model)
+    if is_sqlite() or newest <= indexed_up_to(model):
+        return newest
+    barrier = db.session.scalar(sa.text("SELECT pg_current_xact_id()::text::bigint"))
+    oldest_open = sa.text("SELECT pg_snapshot_xmin(pg_current_snapshot())::text::bigint")
+    for _ in range(50):
+        if db.session.scalar(oldest_open) > barrier:
+            return newest
+        time.sleep(0.02)
+    return 0
+
+
+def _in_a_burst() -> bool:
+    recent = sa.select(Event.id).where(Event.created_at > clock.now() - timedelta(seconds=1))
+    return db.session.scalar(recent.offset(_BURST_PER_SECOND).limit(1)) is not None
