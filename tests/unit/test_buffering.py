@@ -17,6 +17,13 @@ def sending(size, *, stalls):
     return receive
 
 
+def read(buffers, receive):
+    async def reading():
+        return await Buffer(buffers).read(receive, 10**6)
+
+    return asyncio.run(reading())
+
+
 def test_the_longest_silent_reader_gives_way_when_the_budget_is_spent():
     async def scenario():
         buffers = Buffers(2 * LARGE)
@@ -33,13 +40,13 @@ def test_the_longest_silent_reader_gives_way_when_the_budget_is_spent():
 
 
 def test_an_ordinary_body_needs_no_budget_and_a_large_one_is_refused_without_it():
-    assert asyncio.run(Buffer(Buffers(0)).read(sending(500, stalls=False), 10**6)) == b"x" * 500
+    assert read(Buffers(0), sending(500, stalls=False)) == b"x" * 500
     with pytest.raises(Unread, match="busy"):
-        asyncio.run(Buffer(Buffers(0)).read(sending(LARGE, stalls=False), 10**6))
+        read(Buffers(0), sending(LARGE, stalls=False))
 
 
 def test_a_stalled_body_runs_into_the_deadline(monkeypatch):
     monkeypatch.setattr(buffering, "READ_SECONDS", 0.01)
     with pytest.raises(Unread) as refusal:
-        asyncio.run(Buffer(Buffers()).read(sending(10, stalls=True), 10**6))
+        read(Buffers(), sending(10, stalls=True))
     assert refusal.value.status == 408

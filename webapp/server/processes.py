@@ -86,9 +86,9 @@ def _load_front(settings: Settings, config: dict[str, object], parent: int) -> F
 @contextmanager
 def _worker_process(is_stopping: Callable[[], bool]) -> Iterator[None]:
     ended = threading.Event()
-    keeper = threading.Thread(
-        target=_keep_worker, args=(lambda: ended.is_set() or is_stopping(),), daemon=True
-    )
+    # Started before Granian forks: a fork in the middle of `Popen` inherits a pipe that it then waits on for good.
+    arguments = (_start_worker(), lambda: ended.is_set() or is_stopping())
+    keeper = threading.Thread(target=_keep_worker, args=arguments, daemon=True)
     keeper.start()
     try:
         yield
@@ -97,17 +97,21 @@ def _worker_process(is_stopping: Callable[[], bool]) -> Iterator[None]:
         keeper.join()
 
 
-def _keep_worker(is_stopping: Callable[[], bool]) -> None:
+def _start_worker() -> subprocess.Popen[bytes]:
     command = [sys.executable, "-P", "-m", "webapp", "worker"]
+    return subprocess.Popen(command, env={**os.environ, PARENT_VARIABLE: str(os.getpid())})
+
+
+def _keep_worker(worker: subprocess.Popen[bytes], is_stopping: Callable[[], bool]) -> None:
     while not is_stopping():
-        with subprocess.Popen(command, env={**os.environ, PARENT_VARIABLE: str(os.getpid())}) as worker:
-            while worker.poll() is None and not is_stopping():
-                time.sleep(0.1)
-            worker.terminate()
-            try:
-                worker.wait(_WORKER_DRAIN_SECONDS)
-            except subprocess.TimeoutExpired:
-                worker.kill()
-        if not is_stopping():
-            log.error("worker died; starting another", exit_code=worker.returncode)
-            time.sleep(1)
+        if worker.poll() is not None:
+            time.sleep(0.5)  # a signal to the whole process group may have reached the worker first
+            if not is_stopping():
+                log.error("worker died; starting another", exit_code=worker.returncode)
+                worker = _start_worker()
+        time.sleep(0.1)
+    worker.terminate()
+    try:
+        worker.wait(_WORKER_DRAIN_SECONDS)
+    except subprocess.TimeoutExpired:
+        worker.kill()

@@ -46,7 +46,7 @@ def indexed_matches(model: Searched, text: str, limit: int) -> list[int]:
         # The index knows which trigrams a row has, but not where, so the row itself has the last word.
         query = sa.select(index.c.rowid).join(model, model.id == index.c.rowid)
         query = query.where(
-            index.c.search_text.match(_trigrams(text)), sa.func.instr(model.search_text, text) > 0
+            sa.literal_column(index.name).match(_trigrams(text)), sa.func.instr(model.search_text, text) > 0
         )
         return list(db.session.scalars(query.order_by(index.c.rowid.desc()).limit(limit)))
     # "+ 0" keeps the planner on the trigrams, and off a backward walk of all ids.

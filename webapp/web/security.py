@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from flask import Flask, Response, request
 from flask.sessions import SecureCookieSessionInterface
-from werkzeug.routing import BaseConverter, ValidationError
+from werkzeug.routing import BaseConverter, PathConverter, ValidationError
 
 from webapp.inputs import LARGEST_ID
 from webapp.settings import MIB
@@ -52,6 +52,13 @@ class _Word(BaseConverter):
     part_isolating = True
 
 
+class _AnyPath(PathConverter):
+    """`<path:...>`, line breaks included, so that even such a request to a hook URL leaves a receipt."""
+
+    regex = r"[\s\S]+?"
+    part_isolating = False
+
+
 def init_app(app: Flask) -> None:
     keys: Keyring = app.extensions["keyring"]
     key, *old_keys = keys.derive("sessions")
@@ -60,11 +67,12 @@ def init_app(app: Flask) -> None:
         SECRET_KEY_FALLBACKS=old_keys,
         SESSION_COOKIE_NAME="casehook_session",
         SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,  # a poll in flight would put an old cookie back
         PERMANENT_SESSION_LIFETIME=timedelta(days=14),
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
     )
     app.session_interface = _Sessions()
-    app.url_map.converters.update(int=_Id, default=_Word)
+    app.url_map.converters.update(int=_Id, default=_Word, path=_AnyPath)
     app.after_request(_add_headers)
 
 
