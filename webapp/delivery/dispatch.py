@@ -1,6 +1,198 @@
+"""The worker's sending loop: look for due work, commit a turn, start requests, collect answers."""
+
+import time
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from webapp import clock, outbound
+from webapp.delivery.lanes import AHEAD_SECONDS, Lane
+from webapp.queries.destinations import QUEUES
+from webapp.store import leases, wakeups
+from webapp.store.database import db, is_outage, retrying, rows
+from webapp.store.install import current
 from webapp.store.jobs import stopping
+from webapp.store.models.deliveries import Delivery, DeliveryStatus
+from webapp.store.models.destinations import Destination, DestinationStatus
+
+DRAIN_SECONDS = 7
+
+_LOOK_SECONDS = 1.0  # how long a lost wake-up, or another worker's expired lease, can go unnoticed
+_CHECK_STOP_SECONDS = 0.25
+_REST_SECONDS = 0.005
+_PAUSE_AFTER_ERROR_SECONDS = 0.5
+_IDLE_LEASE_SECONDS = 5
+
+_OUTLOOK = sa.select(
+    *(Destination.id, Destination.status, Destination.lease_until),
+    *(Destination.next_send_at, Destination.next_probe_at),
+    *(
+        sa.select(sa.func.min(Delivery.next_attempt_at))
+        .where(Delivery.destination_id == Destination.id, queue)
+        .scalar_subquery()
+        .label(name)
+        for name, queue in zip(("live_due_at", "redelivered_due_at"), QUEUES, strict=True)
+    ),
+).where(Destination.status != DestinationStatus.PAUSED)
+_SENDING_TO = (
+    sa.select(Delivery.destination_id + 0).where(Delivery.status == DeliveryStatus.SENDING).distinct()
+)
+
+log = structlog.get_logger(__name__)
 
 
 def run() -> None:
     """Sends deliveries until `stopping()` is set, then drains. Runs in its own thread, in an app context."""
-    stopping().wait()
+    settings, stop = current().settings, stopping()
+    pool: outbound.Pool[tuple[Lane, int]] = outbound.Pool(
+        outbound.Policy(settings.blocked_networks, settings.ca_file)
+    )
+    dispatcher = Dispatcher(pool)
+    with pool, wakeups.listening(dispatcher.wake):
+        try:
+            while not stop.is_set():
+                dispatcher.step()
+        finally:
+            dispatcher.drain()
+
+
+class Dispatcher:
+    def __init__(self, pool: outbound.Pool[tuple[Lane, int]]) -> None:
+        self._pool = pool
+        self._lanes: dict[int, Lane] = {}
+        self._leases: dict[int, ExitStack] = {}
+        self._woken = False
+        # Monotonic times.
+        self._look_at = self._looked_at = self._rest_until = self._find_abandoned_at = 0.0
+
+    def wake(self) -> None:
+        self._woken = True
+        self._pool.wake()
+
+    def step(self) -> None:
+        if self._seconds_to_look() <= 0:
+            self._woken, self._looked_at = False, time.monotonic()
+            try:
+                self._look()
+            except Exception as error:
+                self._recover(error)
+        for lane in self._lanes.values():
+            for request, delivery_id in lane.requests_to_start():
+                self._pool.add(request, (lane, delivery_id))
+        self._collect(min(self._seconds_to_look(), _CHECK_STOP_SECONDS))
+
+    def drain(self) -> None:
+        """Waits for the requests under way. Those that outlast the wait are recorded as interrupted."""
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while (lanes := list(self._lanes.values())) and time.monotonic() < deadline:
+            try:
+                self._commit([lane for lane in lanes if lane.needs_turn or lane.ready], may_claim=False)
+            except Exception as error:
+                self._recover(error)
+            self._release([lane for lane in self._lanes.values() if lane.is_idle])
+            if self._lanes:
+                self._collect(_CHECK_STOP_SECONDS)
+        for lane in self._lanes.values():
+            lane.under_way.clear()
+            lane.needs_sweep = True
+        try:
+            self._commit(list(self._lanes.values()), may_claim=False)
+        finally:
+            self._release(list(self._lanes.values()))
+
+    def _seconds_to_look(self) -> float:
+        lanes = self._lanes.values()
+        at = 0 if self._woken or any(lane.needs_turn for lane in lanes) else self._look_at
+        if any(lane.is_flowing for lane in lanes):
+            at = self._looked_at + AHEAD_SECONDS  # answers and arrivals gather for one commit
+        return max(at, self._rest_until) - time.monotonic()
+
+    def _collect(self, timeout_seconds: float) -> None:
+        for (lane, delivery_id), reply in self._pool.wait(max(timeout_seconds, 0)):
+            lane.hear(delivery_id, reply)
+
+    def _look(self) -> None:
+        now, wait_seconds = clock.now(), _LOOK_SECONDS
+        due = self._abandoned()
+        for row in rows(_OUTLOOK):
+            lane, due_at = self._lanes.get(row.id), _due_at(row)
+            if due_at is None or not _is_open_to_us(row, lane, now):
+                continue
+            if due_at <= now:
+                due.add(row.id)
+            else:
+                wait_seconds = min(wait_seconds, (due_at - now).total_seconds())
+        self._look_at = self._looked_at + wait_seconds
+        self._lease(due - self._lanes.keys())
+
+        lanes = list(self._lanes.values())
+        if busy := [lane for lane in lanes if lane.lease.id in due or lane.needs_turn]:
+            had_news = any(lane.needs_turn for lane in busy)
+            self._look_at = 0
+            if not self._commit(busy, may_claim=True) and not had_news:
+                self._rest_until = time.monotonic() + _REST_SECONDS  # lets other writers in
+        else:
+            idle_since = time.monotonic() - _IDLE_LEASE_SECONDS
+            self._release([lane for lane in lanes if lane.is_idle and lane.busy_at < idle_since])
+
+    def _abandoned(self) -> set[int]:
+        """Destinations that someone else was sending to. Their leases say whether that worker still lives."""
+        if time.monotonic() < self._find_abandoned_at:
+            return set()
+        self._find_abandoned_at = time.monotonic() + _LOOK_SECONDS
+        return {row[0] for row in rows(_SENDING_TO)} - self._lanes.keys()
+
+    def _commit(self, lanes: list[Lane], may_claim: bool) -> bool:
+        """One transaction for them all. Says whether it claimed anything."""
+        if not lanes:
+            return False
+        lanes.sort(key=lambda lane: lane.lease.id)
+        turns = retrying(lambda: [lane.take_turn(may_claim) for lane in lanes])
+        for lane, turn in zip(lanes, turns, strict=True):
+            if turn:
+                lane.take_in(turn)
+            else:
+                log.warning("destination was taken over", destination=lane.lease.id)
+                self._release([lane])
+        return any(turn and turn.claims for turn in turns)
+
+    def _recover(self, error: Exception) -> None:
+        """Answers stay in their lanes for the next turn. The commit may have gone through, claims and all."""
+        log.error("deliveries not recorded", error=error, exc_info=not is_outage(error))
+        for lane in self._lanes.values():
+            lane.needs_sweep = True
+        self._rest_until = time.monotonic() + _PAUSE_AFTER_ERROR_SECONDS
+        with suppress(sa.exc.SQLAlchemyError):
+            db.session.remove()
+
+    def _lease(self, destination_ids: set[int]) -> None:
+        if not destination_ids:
+            return
+        for lease in leases.claim(
+            Destination, Destination.id.in_(destination_ids), limit=len(destination_ids)
+        ):
+            self._leases[lease.id] = ExitStack()
+            self._lanes[lease.id] = Lane(self._leases[lease.id].enter_context(lease))
+
+    def _release(self, lanes: list[Lane]) -> None:
+        for lane in lanes:
+            del self._lanes[lane.lease.id]
+            with suppress(sa.exc.SQLAlchemyError, OSError):  # it is no longer renewed, so it runs out
+                self._leases.pop(lane.lease.id).close()
+
+
+def _due_at(row: Any) -> datetime | None:
+    times = [each for each in (row.live_due_at, row.redelivered_due_at) if each]
+    if not times:
+        return None
+    due_at: datetime = row.next_probe_at or min(times)
+    return max(due_at, row.next_send_at or due_at)
+
+
+def _is_open_to_us(row: Any, lane: Lane | None, now: datetime) -> bool:
+    if lane is None:
+        return row.lease_until is None or row.lease_until < now
+    return lane.needs_turn or lane.room(row.status) > 0

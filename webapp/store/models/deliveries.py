@@ -7,6 +7,9 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from webapp.store.models.base import Row, index, refers_to
 from webapp.store.models.destinations import Destination
 from webapp.store.models.events import Event
+from webapp.store.packing import unpack
+
+URL_KEY = ":url"  # in a packed request; no header can have this name
 
 
 class DeliveryStatus(StrEnum):
@@ -15,6 +18,19 @@ class DeliveryStatus(StrEnum):
     DELIVERED = "delivered"
     FAILED = "failed"
     CANCELED = "canceled"
+
+
+class AttemptOutcome(StrEnum):
+    SENDING = "sending"
+    DELIVERED = "delivered"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+def _queue_index(name: str, where: str) -> sa.Index:
+    return index(
+        "destination_id", "next_attempt_at", "id", name=name, where=f"next_attempt_at IS NOT NULL AND {where}"
+    )
 
 
 class Delivery(Row):
@@ -26,7 +42,8 @@ class Delivery(Row):
         index("event_id", "destination_id"),
         index("destination_id", "created_at"),
         index("status", "created_at"),
-        index("destination_id", "next_attempt_at", where="next_attempt_at IS NOT NULL"),
+        _queue_index("ix_deliveries_live", "run_id IS NULL"),
+        _queue_index("ix_deliveries_redelivered", "run_id IS NOT NULL"),
         index("redelivery_id", "created_at", where="redelivery_id IS NOT NULL"),
         index("run_id", "status", where="run_id IS NOT NULL"),
     )
@@ -36,11 +53,18 @@ class Delivery(Row):
     case_id: Mapped[int | None]  # the event's, for keeping a case's deliveries in order
     redelivery_id: Mapped[int | None]
     run_id: Mapped[int | None]
+    rate_per_second: Mapped[float | None]  # its run's pace
     status: Mapped[DeliveryStatus]
     attempt_count: Mapped[int] = mapped_column(server_default="0", default=0)
+    # The attempts that count against the retry delays. A probe does not.
+    attempts_used: Mapped[int] = mapped_column(server_default="0", default=0)
     next_attempt_at: Mapped[datetime | None]  # set only while pending
     # Its first attempt is put off for the case's result, and is brought forward when that is kept.
     awaits_result: Mapped[bool] = mapped_column(server_default=sa.false(), default=False)
+    # It is put off for an older event of its case, and is brought forward after that one's attempt.
+    awaits_turn: Mapped[bool] = mapped_column(server_default=sa.false(), default=False)
+    error: Mapped[str | None]  # of the latest attempt
+    reason: Mapped[str | None]  # why it is canceled. Set while sending, it cancels the retry.
     finished_at: Mapped[datetime | None]
 
     event: Mapped[Event] = relationship()
@@ -48,13 +72,29 @@ class Delivery(Row):
 
 
 class Attempt(Row):
-    """`created_at` is when it began."""
+    """`created_at` is when it began. The request's body is the event's."""
 
     __tablename__ = "attempts"
     __table_args__ = (index("delivery_id"),)
 
     delivery_id: Mapped[int] = refers_to("deliveries", "CASCADE")
     number: Mapped[int]
+    outcome: Mapped[AttemptOutcome] = mapped_column(default=AttemptOutcome.SENDING)
     status_code: Mapped[int | None]
     duration_ms: Mapped[int | None]
     error: Mapped[str | None]
+    packed_request: Mapped[bytes | None]
+    packed_response: Mapped[bytes | None]
+    response_body: Mapped[str | None]
+
+    @property
+    def url(self) -> str | None:
+        return unpack(self.packed_request).get(URL_KEY)
+
+    @property
+    def request_headers(self) -> dict[str, str]:
+        return {name: value for name, value in unpack(self.packed_request).items() if name != URL_KEY}
+
+    @property
+    def response_headers(self) -> dict[str, str]:
+        return unpack(self.packed_response)

@@ -1,9 +1,10 @@
 import secrets
+from datetime import datetime
 from enum import StrEnum
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from webapp.store.columns import Json
+from webapp.store.columns import Encrypted, Json
 from webapp.store.models.base import LeasedRow
 
 
@@ -13,15 +14,52 @@ class DestinationStatus(StrEnum):
     PROBING = "probing"
 
 
+class Format(StrEnum):
+    STANDARD = "standard"
+    PROVIDER = "provider"
+
+
+class PauseCause(StrEnum):
+    OPERATOR = "operator"
+    GONE = "gone"
+    GAVE_UP = "gave_up"
+    RESTORE = "restore"
+
+
 class Destination(LeasedRow):
     __tablename__ = "destinations"
 
     name: Mapped[str] = mapped_column(unique=True)
-    url: Mapped[str]
-    status: Mapped[DestinationStatus] = mapped_column(default=DestinationStatus.ACTIVE)
     # Rises with every change of settings. Caches compare against it.
     version: Mapped[int] = mapped_column(default=1)
     # Sent in `Casehook-Via`. An event that comes back with it is not sent here again, so nothing loops.
     marker: Mapped[str] = mapped_column(default=lambda: secrets.token_hex(6))
+
+    url: Mapped[str]
+    format: Mapped[Format] = mapped_column(default=Format.STANDARD)
     sources: Mapped[list[str]] = mapped_column(Json, default=list)
     event_types: Mapped[list[str]] = mapped_column(Json, default=list)
+    headers: Mapped[dict[str, str]] = mapped_column(Encrypted, default=dict)
+    retry_delays: Mapped[list[float]] = mapped_column(Json, default=list)
+    timeout_seconds: Mapped[float] = mapped_column(default=10)
+    max_concurrency: Mapped[int] = mapped_column(default=8)
+    rate_per_second: Mapped[float | None]
+    ordered: Mapped[bool] = mapped_column(default=False)
+    skip_outdated: Mapped[bool] = mapped_column(default=False)
+    sign_with_source_secret: Mapped[bool] = mapped_column(default=False)
+    secret: Mapped[str] = mapped_column(Encrypted, default=lambda: secrets.token_hex(24))
+    old_secret: Mapped[str | None] = mapped_column(Encrypted)
+    old_secret_expires_at: Mapped[datetime | None]
+
+    # These are `delivery.breaker.Health`.
+    status: Mapped[DestinationStatus] = mapped_column(default=DestinationStatus.ACTIVE)
+    status_since: Mapped[datetime | None]  # None while active
+    pause_cause: Mapped[PauseCause | None]
+    failing_since: Mapped[datetime | None]  # the first failure since the last success
+    failing_events: Mapped[list[int]] = mapped_column(Json, default=list)
+    last_error: Mapped[str | None]  # None after a success
+    failed_probes: Mapped[int] = mapped_column(default=0)
+    next_probe_at: Mapped[datetime | None]
+
+    # Stored, so that the rate holds when another worker takes over.
+    next_send_at: Mapped[datetime | None]

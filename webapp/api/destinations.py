@@ -1,0 +1,63 @@
+from webapp.api.routing import Items, Listing, Routes
+from webapp.api.sources import Generated
+from webapp.delivery import destinations, trial
+from webapp.delivery.destinations import DestinationChanges, NewDestination, Rotation
+from webapp.delivery.trial import Trial, TrialItem
+from webapp.queries.destinations import DestinationFilter, DestinationItem, destination_named
+from webapp.store.models.access import Role
+from webapp.store.models.destinations import Destination
+from webapp.web.guard import actor
+
+routes = Routes("destinations")
+
+
+class DestinationWithSecret(Generated, DestinationItem):
+    pass
+
+
+@routes.get("/destinations")
+def list_destinations(listing: Listing[DestinationFilter]) -> Items[DestinationItem]:
+    return listing.items(DestinationItem.model_validate)
+
+
+@routes.post("/destinations", Role.ADMIN, 201)
+def create_destination(body: NewDestination) -> DestinationWithSecret:
+    return _with_secret(*destinations.create_destination(body, actor()))
+
+
+@routes.get("/destinations/<name>")
+def get_destination(name: str) -> DestinationItem:
+    return DestinationItem.model_validate(destination_named(name))
+
+
+@routes.route("PATCH", "/destinations/<name>", Role.ADMIN)
+def change_destination(name: str, body: DestinationChanges) -> DestinationItem:
+    """Moving `url` to another origin clears the extra headers. After a new `secret`, the old one also signs for a day."""
+    return DestinationItem.model_validate(destinations.update_destination(name, body, actor()))
+
+
+@routes.post("/destinations/<name>/rotate-secret", Role.ADMIN)
+def rotate_secret(name: str, body: Rotation) -> DestinationWithSecret:
+    return _with_secret(*destinations.rotate_secret(name, body, actor()))
+
+
+@routes.post("/destinations/<name>/pause", Role.OPERATOR)
+def pause_destination(name: str) -> DestinationItem:
+    """Its deliveries are held, and use up none of their attempts."""
+    return DestinationItem.model_validate(destinations.pause(name, actor()))
+
+
+@routes.post("/destinations/<name>/resume", Role.OPERATOR)
+def resume_destination(name: str) -> DestinationItem:
+    """Ends a pause or probing, and brings the backlog forward."""
+    return DestinationItem.model_validate(destinations.resume(name, actor()))
+
+
+@routes.post("/destinations/<name>/test", Role.OPERATOR)
+def send_test(name: str, body: Trial) -> TrialItem:
+    """Sends a `casehook.test` event now, and gives the request and the answer."""
+    return trial.send_test(name, body, actor())
+
+
+def _with_secret(destination: Destination, generated: str | None) -> DestinationWithSecret:
+    return DestinationWithSecret(**dict(DestinationItem.model_validate(destination)), secret=generated)

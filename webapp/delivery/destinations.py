@@ -1,0 +1,242 @@
+"""Adds, changes, pauses and resumes destinations. Every change of settings raises the version."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from pydantic import AfterValidator, Field
+
+from webapp import clock, outbound
+from webapp.access.audit import Actor, audit
+from webapp.delivery import breaker, waiting
+from webapp.delivery.retries import DEFAULT_DELAYS
+from webapp.errors import InvalidInput, NameTaken
+from webapp.inputs import Input, Name, Secret, Text
+from webapp.providers import standard_webhooks
+from webapp.queries.destinations import destination_named
+from webapp.queries.sources import source_named
+from webapp.store.database import db, find, retrying
+from webapp.store.install import current
+from webapp.store.models.destinations import Destination, DestinationStatus, Format, PauseCause
+from webapp.store.wakeups import wake_workers
+from webapp.text import MASK, clean, mask_links
+
+_DAY = 24 * 3600
+_MAX_HEADER_LENGTH = 4000
+_OUR_PREFIXES = ("casehook-", "webhook-")
+_OUR_HEADERS = (
+    "content-type",
+    "content-length",
+    "content-encoding",
+    "transfer-encoding",
+    "connection",
+    "expect",
+)
+
+
+def _extra_headers(headers: dict[str, str]) -> dict[str, str]:
+    seen = set()
+    for name, value in headers.items():
+        lower = name.lower()
+        if len(name) > 100 or not outbound.HEADER_NAME.fullmatch(name):
+            raise ValueError(f"{clean(name, 80)!r} is not a header name")
+        if lower in _OUR_HEADERS or lower.startswith(_OUR_PREFIXES):
+            raise ValueError(f"{name} is set by Casehook")
+        if lower in seen:
+            raise ValueError(f"{name} is given twice")
+        if not value.isprintable() or not 0 < len(value) <= _MAX_HEADER_LENGTH:
+            raise ValueError(f"{name} needs a value of one line, up to {_MAX_HEADER_LENGTH:,} characters")
+        seen.add(lower)
+    return headers
+
+
+Delay = Annotated[float, Field(ge=0, le=7 * _DAY)]
+
+
+class DestinationSettings(Input):
+    format: Format = Format.STANDARD
+    secret: Secret | None = Field(default=None, description="Generated for a new destination if not given.")
+    sources: list[Name] = Field(default_factory=list, max_length=500, description="Empty means all.")
+    event_types: list[Text] = Field(default_factory=list, max_length=500, description="Empty means all.")
+    headers: Annotated[dict[str, str], AfterValidator(_extra_headers)] = Field(
+        default_factory=dict, max_length=20, description="Sent with every request. A masked value is kept."
+    )
+    retry_delays: list[Delay] = Field(
+        default=list(DEFAULT_DELAYS), max_length=100, description="Seconds between attempts."
+    )
+    timeout_seconds: float = Field(default=10, ge=0.1, le=300)
+    max_concurrency: int = Field(default=8, ge=1, le=256)
+    rate_per_second: float | None = Field(default=None, ge=0.001, le=100_000)
+    ordered: bool = False
+    skip_outdated: bool = False
+    sign_with_source_secret: bool = False
+
+
+class NewDestination(DestinationSettings):
+    name: Name
+    url: outbound.Url
+
+
+class DestinationChanges(DestinationSettings):
+    """Only the fields that are given change."""
+
+    name: Name | None = None
+    url: outbound.Url | None = None
+
+
+class Rotation(Input):
+    secret: Secret | None = Field(default=None, description="Generated if not given.")
+    overlap_seconds: int = Field(
+        default=_DAY, ge=0, le=30 * _DAY, description="How long the old secret signs beside the new one."
+    )
+
+
+def create_destination(new: NewDestination, actor: Actor) -> tuple[Destination, str | None]:
+    """Gives the destination and, if none was given, the secret that was generated for it."""
+    secret = new.secret or standard_webhooks.generate_secret()
+
+    def create() -> Destination:
+        if db.session.scalar(sa.select(Destination.id).where(Destination.name == new.name)):
+            raise NameTaken("destination", new.name)
+        destination = Destination(name=new.name, secret=secret, headers={})
+        _configure(destination, new.model_dump(exclude={"name", "secret"}))
+        db.session.add(destination)
+        audit(actor, "added", "destination", new.name, outbound.origin(new.url))
+        return destination
+
+    return retrying(create), None if new.secret else secret
+
+
+def update_destination(name: str, changes: DestinationChanges, actor: Actor) -> Destination:
+    def update() -> Destination:
+        destination = _locked(name)
+        if changes.name not in (None, destination.name):
+            raise InvalidInput("name", "never changes; add another destination instead")
+        values = changes.model_dump(exclude_unset=True, exclude={"name", "secret"})
+        if "url" in values:
+            _prepare_move(destination, values)
+        before = {field: getattr(destination, field) for field in (*values, "secret")}
+        _replace_secret(destination, changes.secret or destination.secret, _DAY)
+        _configure(destination, values)
+        destination.version += 1
+        if destination.status is DestinationStatus.PROBING:
+            destination.next_probe_at = clock.now()  # the change may be the cure
+        changed = [field for field, value in before.items() if value != getattr(destination, field)]
+        if "rate_per_second" in changed:
+            destination.next_send_at = None
+        if "ordered" in changed or "skip_outdated" in changed:
+            waiting.reconsider_order(destination.id)
+        audit(actor, "changed", "destination", name, ", ".join(changed))
+        wake_workers()
+        return destination
+
+    return retrying(update)
+
+
+def rotate_secret(name: str, rotation: Rotation, actor: Actor) -> tuple[Destination, str | None]:
+    """Gives the destination and, if none was given, the secret that was generated for it."""
+    secret = rotation.secret or standard_webhooks.generate_secret()
+
+    def rotate() -> Destination:
+        destination = _locked(name)
+        _replace_secret(destination, secret, rotation.overlap_seconds)
+        _require_usable_secret(destination)
+        destination.version += 1
+        audit(actor, "rotated the secret of", "destination", name)
+        return destination
+
+    return retrying(rotate), None if rotation.secret else secret
+
+
+def pause(name: str, actor: Actor, cause: PauseCause = PauseCause.OPERATOR) -> Destination:
+    """Holds its deliveries. Pausing a paused destination changes nothing."""
+
+    def hold() -> Destination:
+        destination = _locked(name)
+        if destination.status is not DestinationStatus.PAUSED:
+            _set_health(destination, breaker.paused(breaker.health_of(destination), cause, clock.now()))
+            audit(actor, "paused", "destination", name)
+        return destination
+
+    return retrying(hold)
+
+
+def resume(name: str, actor: Actor) -> Destination:
+    """Ends a pause or probing, and brings the backlog forward."""
+
+    def release() -> Destination:
+        destination = _locked(name)
+        if destination.status is not DestinationStatus.ACTIVE:
+            _set_health(destination, breaker.SOUND)
+            waiting.bring_retries_forward(destination.id, clock.now())
+            audit(actor, "resumed", "destination", name)
+            wake_workers()
+        return destination
+
+    return retrying(release)
+
+
+def _locked(name: str) -> Destination:
+    return find(Destination, destination_named(name).id, lock=True)
+
+
+def _set_health(destination: Destination, health: breaker.Health) -> None:
+    for column in breaker.HEALTH_COLUMNS:
+        setattr(destination, column, getattr(health, column))
+
+
+def _prepare_move(destination: Destination, values: dict[str, Any]) -> None:
+    if values["url"] is None:
+        raise InvalidInput("url", "must not be empty")
+    if values["url"] == mask_links(destination.url):
+        del values["url"]
+    elif outbound.origin(values["url"]) != outbound.origin(destination.url):
+        # A header must not follow to a host that it was not given for.
+        values["headers"] = {name: text for name, text in values.get("headers", {}).items() if text != MASK}
+
+
+def _configure(destination: Destination, values: dict[str, Any]) -> None:
+    if "url" in values:
+        if MASK in values["url"]:
+            raise InvalidInput("url", "has a masked part; type the whole URL")
+        try:
+            outbound.check_url(values["url"], current().settings.blocked_networks)
+        except ValueError as error:
+            raise InvalidInput("url", str(error)) from None
+    for source_name in values.get("sources", ()):
+        source_named(source_name, field="sources")
+    if "headers" in values:
+        values["headers"] = {
+            name: _kept_header(destination, name) if text == MASK else text
+            for name, text in values["headers"].items()
+        }
+    for field, value in values.items():
+        setattr(destination, field, value)
+    _require_usable_secret(destination)
+
+
+def _kept_header(destination: Destination, name: str) -> str:
+    if name not in destination.headers:
+        raise InvalidInput("headers", f"{name} has no stored value to keep; type its value")
+    return destination.headers[name]
+
+
+def _replace_secret(destination: Destination, secret: str, overlap_seconds: int) -> None:
+    if secret != destination.secret:
+        overlap = timedelta(seconds=overlap_seconds)
+        destination.old_secret = destination.secret if overlap else None
+        destination.old_secret_expires_at = clock.now() + overlap if overlap else None
+        destination.secret = secret
+
+
+def _require_usable_secret(destination: Destination) -> None:
+    if destination.format is not Format.STANDARD:
+        return
+    try:
+        standard_webhooks.signing_key(destination.secret)
+    except ValueError as error:
+        raise InvalidInput("secret", str(error)) from None
+    try:
+        standard_webhooks.signing_key(destination.old_secret or "")
+    except ValueError:  # it was for the provider format, so no handler verifies this format with it
+        destination.old_secret = destination.old_secret_expires_at = None

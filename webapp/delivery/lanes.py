@@ -1,0 +1,176 @@
+"""A destination that this worker has leased: its claims, its requests under way, and their answers."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+
+from webapp import clock, outbound
+from webapp.delivery import breaker, claims, pacing, settling
+from webapp.delivery.claims import Claim
+from webapp.delivery.messages import Message, Unsendable, build_request, load_messages
+from webapp.delivery.settling import Result
+from webapp.delivery.transcripts import transcript
+from webapp.store.database import change, rows
+from webapp.store.leases import LEASE_TIME, Lease
+from webapp.store.models.destinations import Destination, DestinationStatus
+
+# For a quick destination, one commit claims what it can answer in this time, and not only a request per slot.
+AHEAD_SECONDS = 0.05
+_MOST_AHEAD = 256
+_MOST_AHEAD_BYTES = 8 * 1024 * 1024
+# Claims that found no free slot in this time are given back.
+_STALE_SECONDS = 0.25
+
+_ITSELF = Destination.id == sa.bindparam("id")
+_SETTINGS = sa.select(Destination).where(_ITSELF)
+_STATE = (
+    sa.select(Destination.version, Destination.lease_until, Destination.next_send_at)
+    .add_columns(*(getattr(Destination, name) for name in breaker.HEALTH_COLUMNS))
+    .where(_ITSELF, Destination.lease_token == sa.bindparam("token"))
+    .with_for_update(key_share=True)
+)
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """What a transaction did for a lane. The lane takes it in only after the commit."""
+
+    claims: list[Claim]
+    gave_back: bool
+
+
+@dataclass(eq=False)
+class Lane:
+    lease: Lease[Destination]
+    destination: Any = None  # its settings, decrypted once for each version
+    ready: deque[tuple[Claim, Message | None]] = field(default_factory=deque)
+    under_way: dict[int, tuple[Claim, outbound.Request]] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+    paces: dict[int, pacing.Pace] = field(default_factory=dict)
+    # The database may hold `sending` rows that nobody is sending: after a takeover, or after an error.
+    needs_sweep: bool = True
+    # After a failure nothing more starts until the breaker has heard of it.
+    halted: bool = False
+    ahead: int = 0
+    claimed_at: float = 0
+    busy_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.ready or self.under_way or self.needs_turn)
+
+    @property
+    def is_flowing(self) -> bool:
+        """Whether it has claims in hand that are likely to go out soon."""
+        return bool(self.ready) and not self.halted and time.monotonic() - self.claimed_at < _STALE_SECONDS
+
+    @property
+    def needs_turn(self) -> bool:
+        return bool(self.results) or self.needs_sweep or (bool(self.ready) and not self.is_flowing)
+
+    def room(self, status: DestinationStatus) -> int:
+        held = len(self.under_way) + len(self.ready)
+        if status is DestinationStatus.ACTIVE:
+            return max(0, int(self.destination.max_concurrency) + self.ahead - held)
+        return int(status is DestinationStatus.PROBING and not held)
+
+    def take_turn(self, may_claim: bool) -> Turn | None:
+        """Settles and claims, inside the caller's transaction. None if the lease is lost."""
+        found = rows(_STATE, id=self.lease.id, token=self.lease.token)
+        if not found:
+            return None
+        state, now = found[0], clock.now()
+        if self.destination is None or self.destination.version != state.version:
+            self.destination = rows(_SETTINGS, id=self.lease.id)[0]
+
+        before = breaker.health_of(state)
+        health = settling.settle(self.destination, before, self.results, now)
+        is_stale = time.monotonic() - self.claimed_at >= _STALE_SECONDS
+        gives_back = bool(self.ready) and (is_stale or not may_claim or health.status != "active")
+        if gives_back:
+            settling.give_back([claim for claim, _ in self.ready], now)
+        if self.needs_sweep:
+            held = {*self.under_way, *(claim.delivery_id for claim, _ in self.ready)}
+            settling.interrupt_abandoned(self.destination, held, now)
+        claimed = self._claim(health, state.next_send_at, now) if may_claim and not gives_back else []
+
+        changes = vars(health).copy() if health != before else {}
+        if claimed and (rate := self.destination.rate_per_second):
+            changes["next_send_at"] = pacing.after_sending(len(claimed), rate, state.next_send_at, now)
+        # The renewer passes over a locked row, and a busy lane's is locked much of the time.
+        if state.lease_until < now + LEASE_TIME / 2:
+            changes["lease_until"] = now + LEASE_TIME
+        if changes:
+            change(sa.update(Destination).where(Destination.id == self.lease.id).values(changes))
+        return Turn(claimed, gives_back)
+
+    def _claim(self, health: breaker.Health, next_send_at: datetime | None, now: datetime) -> list[Claim]:
+        room = self.room(health.status)
+        if rate := self.destination.rate_per_second:
+            room = min(room, pacing.allowance(rate, next_send_at, now))
+        if health.status is DestinationStatus.ACTIVE:
+            return claims.claim_due(self.destination, room, self.paces, now)
+        return (
+            claims.claim_probe(self.destination, now) if room and (health.next_probe_at or now) <= now else []
+        )
+
+    def take_in(self, turn: Turn) -> None:
+        self.results.clear()
+        self.needs_sweep = self.halted = False
+        if turn.gave_back:
+            self.ready.clear()
+            self.ahead = 0
+        if turn.claims:
+            # Bodies are read only now, so that the write lock is not held for them.
+            messages = load_messages(self.destination, [claim.event_id for claim in turn.claims])
+            self.ready.extend((claim, messages.get(claim.event_id)) for claim in turn.claims)
+            self.claimed_at = time.monotonic()
+        self.busy_at = time.monotonic()
+
+    def requests_to_start(self) -> Iterator[tuple[outbound.Request, int]]:
+        """Each with its delivery's id."""
+        while self.is_flowing and len(self.under_way) < self.destination.max_concurrency:
+            claim, message = self.ready.popleft()
+            try:
+                if message is None:
+                    raise Unsendable(claims.BODY_GONE)
+                request = build_request(
+                    self.destination, message, claim.delivery_id, claim.number, clock.now()
+                )
+            except Unsendable as error:
+                self._fail_unsent(claim, str(error))
+            except Exception as error:
+                log.exception("request not built", delivery=claim.delivery_id)
+                self._fail_unsent(
+                    claim, f"Casehook could not build the request ({type(error).__name__}). See its log."
+                )
+            else:
+                self.under_way[claim.delivery_id] = claim, request
+                yield request, claim.delivery_id
+
+    def hear(self, delivery_id: int, reply: outbound.Reply) -> None:
+        claim, request = self.under_way.pop(delivery_id)
+        self._keep(claim, request, reply)
+        if reply.ok and isinstance(request.body, bytes):
+            rounds = int(AHEAD_SECONDS / max(reply.seconds, 0.001))
+            fitting = _MOST_AHEAD_BYTES // (len(request.body) + 1)
+            self.ahead = min(
+                rounds * self.destination.max_concurrency, 2 * self.ahead + 2, _MOST_AHEAD, fitting
+            )
+
+    def _fail_unsent(self, claim: Claim, why: str) -> None:
+        self._keep(claim, None, outbound.Reply(failure=outbound.Failure(outbound.Cause.BAD_REQUEST, why)))
+
+    def _keep(self, claim: Claim, request: outbound.Request | None, reply: outbound.Reply) -> None:
+        retry_after = None
+        if not reply.ok:
+            self.halted, self.ahead, retry_after = True, 0, reply.retry_after(clock.now())
+        self.results.append(Result(claim, transcript(request, reply, self.destination.headers), retry_after))

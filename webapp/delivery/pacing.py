@@ -1,0 +1,42 @@
+"""A destination's rate, and a redelivery's pace."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+# At a high rate several sends fall due during one commit. They may go together.
+_RATE_SLACK_SECONDS = 0.05
+_PACE_SLACK = timedelta(seconds=0.25)
+
+
+def allowance(rate: float, next_send_at: datetime | None, now: datetime) -> int:
+    """How many may be sent now."""
+    if next_send_at and next_send_at > now:
+        return 0
+    return 1 + int(_credit(rate, next_send_at, now) * rate + 1e-6)
+
+
+def after_sending(count: int, rate: float, next_send_at: datetime | None, now: datetime) -> datetime:
+    return now + timedelta(seconds=count / rate - _credit(rate, next_send_at, now))
+
+
+def _credit(rate: float, next_send_at: datetime | None, now: datetime) -> float:
+    most = int(_RATE_SLACK_SECONDS * rate) / rate
+    return min((now - (next_send_at or now)).total_seconds(), most)
+
+
+@dataclass
+class Pace:
+    """A run's deliveries are made evenly spaced. This spaces them again once they have piled up."""
+
+    next_at: datetime
+    next_free_slot: datetime
+
+    def put_off_until(self, rate: float, now: datetime) -> datetime | None:
+        """None if a delivery that is due may go now."""
+        gap = timedelta(seconds=1 / rate)
+        if self.next_at - _PACE_SLACK <= now:
+            self.next_at = max(self.next_at, now) + gap
+            return None
+        slot = max(self.next_free_slot, self.next_at)
+        self.next_free_slot = slot + gap
+        return slot

@@ -1,0 +1,75 @@
+"""What is kept of a request and its answer: bounded, and without credentials."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from http.client import responses
+from itertools import islice
+from typing import Any
+
+from webapp import outbound
+from webapp.delivery.messages import RESULT_HEADER
+from webapp.store.models.deliveries import URL_KEY, AttemptOutcome
+from webapp.store.packing import pack
+from webapp.text import MASK, clean, is_credential_header, mask_links, shown, storable
+
+_MOST_ANSWER_HEADERS = 40
+_SHORTEST_CREDENTIAL = 8
+
+_is_credential = lru_cache(maxsize=256)(is_credential_header)
+_masked_url = lru_cache(maxsize=256)(mask_links)
+
+
+def transcript(
+    request: outbound.Request | None, reply: outbound.Reply, extra_headers: Mapping[str, str]
+) -> dict[str, Any]:
+    """The columns of a finished attempt."""
+    return {
+        "outcome": AttemptOutcome.DELIVERED if reply.ok else AttemptOutcome.FAILED,
+        "status_code": reply.status,
+        "duration_ms": round(reply.seconds * 1000),
+        "error": None if reply.ok else _error(reply),
+        "packed_request": pack(_shown_request(request, extra_headers)) if request else None,
+        "packed_response": pack(_shown_answer_headers(reply)),
+        "response_body": _shown_answer(reply, extra_headers) if reply.body else None,
+    }
+
+
+def _error(reply: outbound.Reply) -> str:
+    if reply.failure:
+        return reply.failure.message
+    status = reply.status or 0
+    answered = f"Answered {status} {responses.get(status, '')}".rstrip()
+    if 300 <= status < 400:
+        location = shown(reply.headers.get("location"), 300) or "no location"
+        return f"{answered}, pointing to {location}. Redirects are not followed: change the URL."
+    if status in (401, 403):
+        return f"{answered}. Check the handler's secret, and any extra headers."
+    if status in (404, 405):
+        return f"{answered}. Check the URL's path."
+    if status == 410:
+        return f"{answered}, so the destination is paused."
+    return f"{answered}."
+
+
+def _shown_request(request: outbound.Request, extra_headers: Mapping[str, str]) -> dict[str, str]:
+    headers = {URL_KEY: _masked_url(request.url), **request.headers}
+    for name in (*extra_headers, RESULT_HEADER):
+        if name in headers:
+            headers[name] = MASK
+    return headers
+
+
+def _shown_answer_headers(reply: outbound.Reply) -> dict[str, str]:
+    return {
+        clean(name, 100): MASK if _is_credential(name) else shown(value, 300) or ""
+        for name, value in islice(reply.headers.items(), _MOST_ANSWER_HEADERS)
+    }
+
+
+def _shown_answer(reply: outbound.Reply, extra_headers: Mapping[str, str]) -> str:
+    text = mask_links(storable(reply.body.decode(errors="replace")))
+    # A handler's error page may repeat the request's headers.
+    for word in " ".join(extra_headers.values()).split():
+        if len(word) >= _SHORTEST_CREDENTIAL:
+            text = text.replace(word, MASK)
+    return text + "…" if reply.truncated else text

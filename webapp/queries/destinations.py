@@ -1,0 +1,106 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+from pydantic import Field, computed_field, field_validator
+
+from webapp.errors import InvalidInput, NotFound
+from webapp.queries.paging import COUNT_CAP, Condition, Item, ListFilter
+from webapp.store.database import db
+from webapp.store.models.deliveries import Delivery
+from webapp.store.models.destinations import Destination, DestinationStatus, Format, PauseCause
+from webapp.text import MASK, clean, mask_links
+
+PAUSE_REASONS = {
+    PauseCause.OPERATOR: "An operator paused it.",
+    PauseCause.GONE: "It answered 410 Gone, which asks senders to stop.",
+    PauseCause.GAVE_UP: "Every probe failed for three days.",
+    PauseCause.RESTORE: "It was restored from a backup.",
+}
+# A destination's two queues, in the order in which they are served. Each has its own index.
+QUEUES: tuple[Condition, ...] = tuple(
+    sa.and_(Delivery.next_attempt_at.is_not(None), kind)
+    for kind in (Delivery.run_id.is_(None), Delivery.run_id.is_not(None))
+)
+
+
+def destination_named(name: str, *, field: str | None = None) -> Destination:
+    """With `field`, the name came from that input field, and an unknown one is invalid input."""
+    query = sa.select(Destination).where(Destination.name == clean(name))
+    destination = db.session.scalar(query.execution_options(populate_existing=True))
+    if destination is None:
+        if field:
+            raise InvalidInput(field, f"there is no destination named {clean(name, 80)!r}")
+        raise NotFound(f"There is no destination named {clean(name, 80)!r}.")
+    return destination
+
+
+def all_destinations() -> Sequence[Destination]:
+    return db.session.scalars(sa.select(Destination).order_by(Destination.name)).all()
+
+
+def destination_ids(names: Sequence[str]) -> Sequence[int]:
+    return db.session.scalars(sa.select(Destination.id).where(Destination.name.in_(names))).all()
+
+
+@dataclass(frozen=True)
+class Backlog:
+    count: int  # `cap + 1` if there are more than `cap`
+    earliest_due_at: datetime | None
+
+
+def backlog(destination_id: int, cap: int = COUNT_CAP) -> Backlog:
+    """The destination's pending deliveries."""
+    count, times = 0, []
+    for queue in QUEUES:
+        due = sa.select(Delivery.next_attempt_at).where(Delivery.destination_id == destination_id, queue)
+        first = due.order_by(Delivery.next_attempt_at).limit(cap + 1).subquery()
+        found, earliest = db.session.execute(sa.select(sa.func.count(), sa.func.min(first.c[0]))).one()
+        count += found
+        times += [earliest] if found else []
+    return Backlog(min(count, cap + 1), min(times, default=None))
+
+
+class DestinationItem(Item):
+    name: str
+    url: str = Field(description="A credential in its query is masked.")
+    format: Format
+    sources: list[str]
+    event_types: list[str]
+    headers: dict[str, str] = Field(description="The values are masked.")
+    retry_delays: list[int | float]
+    timeout_seconds: float
+    max_concurrency: int
+    rate_per_second: float | None
+    ordered: bool
+    skip_outdated: bool
+    sign_with_source_secret: bool
+    old_secret_expires_at: datetime | None
+    status: DestinationStatus
+    status_since: datetime | None
+    pause_cause: PauseCause | None
+    failing_since: datetime | None
+    last_error: str | None
+    next_probe_at: datetime | None
+    created_at: datetime
+
+    @field_validator("url")
+    @classmethod
+    def _masked_url(cls, url: str) -> str:
+        return mask_links(url)
+
+    @field_validator("headers")
+    @classmethod
+    def _masked_headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        return dict.fromkeys(headers, MASK)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def pause_reason(self) -> str | None:
+        return PAUSE_REASONS[self.pause_cause] if self.pause_cause else None
+
+
+class DestinationFilter(ListFilter[Destination]):
+    model = Destination
+    item = DestinationItem
