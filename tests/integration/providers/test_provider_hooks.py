@@ -1,6 +1,7 @@
 """Every provider, through `POST /hooks/<source>` and into the database."""
 
 import json
+import re
 from itertools import permutations
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -83,3 +84,18 @@ def test_a_mended_mapping_recovers_an_unreadable_receipt(api, worker):
 def test_the_api_names_a_bad_expression(api):
     source = {"name": "shop", "provider": "hmac", "options": {"case_id": "body.["}}
     assert "case_id" in api.post("/sources", source, 422)["detail"]
+
+
+@sqlite_only
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_handler_written_for_the_provider_verifies_what_is_forwarded(api, worker, handler, provider):
+    add_source(api, provider)
+    own_secret = WRONG_SECRET
+    api.post("/destinations", {"name": "app", "url": handler.url, "format": "provider", "secret": own_secret})
+    example = fixture_names(provider)[0]
+    send(api, provider, example)
+    [request] = handler.wait_for()
+    stamp = re.search(r"(?:t=|webhook-timestamp: )(\d+)", str(request.headers))
+    expected = signed_headers(provider, fixture(provider, example), example, own_secret, stamp and stamp[1])
+    assert {name: request.headers[name] for name in expected} == expected
+    assert request.body == fixture(provider, example)
