@@ -7,6 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from webapp.store.columns import Encrypted, Json
 from webapp.store.models.base import LeasedRow, Row, index, refers_to
 from webapp.store.models.cases import Case
+from webapp.store.models.files import StoredFile
 from webapp.store.models.sources import Source
 
 
@@ -25,14 +26,14 @@ class Original(Row):
     __tablename__ = "originals"
     __table_args__ = (index("created_at"), index("case_id", where="case_id IS NOT NULL"))
 
-    file_key: Mapped[str]
-    sha256: Mapped[str]
-    size: Mapped[int]
+    file_id: Mapped[int] = refers_to("files", unique=True)
     # The rest is set where the file was supplied later for a case, and says how to send it.
     case_id: Mapped[int | None] = refers_to("cases", "SET NULL")
     filename: Mapped[str | None]
     operation: Mapped[str | None]
     parameters: Mapped[dict[str, Any] | None] = mapped_column(Encrypted, deferred=True)
+
+    file: Mapped[StoredFile] = relationship()
 
 
 class Submission(LeasedRow):

@@ -1,0 +1,40 @@
+"""Lets a command see its documents through, whether or not a worker is running."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from webapp.store import jobs, workers
+from webapp.store.jobs import Job
+
+_TICK_SECONDS = 0.2
+_DRAIN_SECONDS = 120
+
+
+def progress_bar() -> Progress:
+    """On standard error, and only on a terminal."""
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def standing_in(needed: Sequence[Job]) -> Iterator[None]:
+    """Calls that `tick` has started are seen to their end, also after Ctrl-C, so that none goes unconfirmed."""
+    jobs.register(needed)
+    try:
+        yield
+    finally:
+        jobs.stopping().set()
+        jobs.drain_crews(time.monotonic() + _DRAIN_SECONDS)
+
+
+def tick(needed: Sequence[Job]) -> None:
+    """Lets a moment pass, in which these jobs get a turn here unless a worker is alive."""
+    if not workers.any_alive():
+        for job in needed:
+            jobs.offer_turn(job)
+    time.sleep(_TICK_SECONDS)

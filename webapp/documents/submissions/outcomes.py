@@ -1,0 +1,115 @@
+"""Writes down how a submission ended. Call these inside `retrying`, with the submission locked."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.intake.cases import describe_case, ensure_case
+from webapp.intake.catalog import catalog
+from webapp.intake.events import record_events
+from webapp.intake.joining import join_submission
+from webapp.intake.reports import Report
+from webapp.providers.api import Outcome, Submitted
+from webapp.providers.facts import CaseState, Fact
+from webapp.store.database import change, db
+from webapp.store.leases import unclaimed
+from webapp.store.models.cases import Case
+from webapp.store.models.events import Origin
+from webapp.store.models.submissions import Submission, SubmissionStatus
+from webapp.text import shown
+
+MAX_TRIES = 30
+_LONGEST_WAIT_SECONDS = 900
+
+
+def end(submission: Submission, status: SubmissionStatus, error: str | None = None) -> None:
+    submission.status, submission.error = status, shown(error, 2000)
+    submission.due_at, submission.updated_at = None, clock.now()
+    if status in (SubmissionStatus.FAILED, SubmissionStatus.DUPLICATE):
+        submission.reserves_id = None  # it made no case, so another order may try
+
+
+def join(submission: Submission, external_id: str) -> None:
+    case, _ = ensure_case(submission.source, external_id)
+    if submission.case_id in (None, case.id):
+        join_submission(submission.id, case.id)
+    else:
+        # An operator had it sent again, and the first try arrived after all. Both cases are real.
+        describe_case(case, submission.filename, submission.reference, submission.sha256)
+    end(submission, SubmissionStatus.SENT)
+
+
+def record(submission: Submission, answer: Submitted) -> None:
+    """Any answer but an acceptance. What a callback or an operator has settled meanwhile stands."""
+    if submission.status is not SubmissionStatus.QUEUED:
+        submission.due_at = None
+        return
+    match answer.outcome:
+        case Outcome.DUPLICATE:
+            _duplicate(submission, answer)
+        case Outcome.QUOTA_EXCEEDED:
+            _over_quota(submission, answer)
+        case Outcome.RETRY_LATER:
+            _try_later(submission, answer)
+        case Outcome.UNKNOWN:
+            end(submission, SubmissionStatus.UNCONFIRMED, answer.message)
+        case _:
+            end(submission, SubmissionStatus.FAILED, answer.message)
+
+
+def _duplicate(submission: Submission, answer: Submitted) -> None:
+    same_bytes = sa.select(sa.func.max(Case.id + 0)).where(
+        Case.sha256 == (submission.sha256 or ""), Case.source_id + 0 == submission.source_id
+    )
+    submission.case_id = submission.replaces_id or db.session.scalar(same_bytes)
+    submission.secret = None  # or it would speak for the earlier case
+    message = answer.message
+    if submission.replaces_id:
+        advice = (
+            "Deleting the old case there did not change that."
+            if submission.deleted_at
+            else "It may take them once the old case is deleted there, which a resubmission can do first."
+        )
+        message = f"{message} Nothing was processed. {advice}"
+    end(submission, SubmissionStatus.DUPLICATE, message)
+
+
+def _over_quota(submission: Submission, answer: Submitted) -> None:
+    """The provider made no case, so one without its id puts this beside other quota trouble."""
+    case, _ = ensure_case(submission.source, None)
+    join_submission(submission.id, case.id)
+    end(submission, SubmissionStatus.QUOTA_EXCEEDED, answer.message)
+    db.session.flush()
+    known, now = catalog(), clock.now()
+    fact = Fact(
+        external_id=f"submission-{submission.id}-case-{case.id}",
+        type="submission.quota_exceeded",
+        occurred_at=now,
+        state=CaseState.QUOTA_EXCEEDED,
+        final=True,
+        title=submission.filename,
+        error=answer.message,
+    )
+    source = known.sources[submission.source.name]
+    record_events([Report(source, fact, Origin.SUBMISSION, now, case_id=case.id)], known)
+
+
+def _try_later(submission: Submission, answer: Submitted) -> None:
+    submission.billed_at, submission.tries = None, submission.tries + 1
+    if submission.tries >= MAX_TRIES:
+        end(submission, SubmissionStatus.FAILED, f"Not sent, after {MAX_TRIES} tries. {answer.message}")
+        return
+    now, back_off = clock.now(), min(2 ** (submission.tries - 1), _LONGEST_WAIT_SECONDS)
+    submission.error = shown(answer.message, 2000)
+    submission.due_at = now + timedelta(seconds=max(back_off, answer.retry_after or 0))
+    if answer.retry_after:
+        # The provider asked this of the account, not of one document.
+        until = now + timedelta(seconds=answer.retry_after)
+        others = sa.select(Submission.id).where(
+            Submission.due_at < until,
+            Submission.source_id + 0 == submission.source_id,
+            unclaimed(Submission, now),
+        )
+        free = others.with_for_update(skip_locked=True, key_share=True)
+        change(sa.update(Submission).where(Submission.id.in_(free)).values(due_at=until))

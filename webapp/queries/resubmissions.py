@@ -1,0 +1,104 @@
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import Field, computed_field
+
+from webapp.providers.facts import CaseState
+from webapp.queries.paging import AnyOf, Condition, Item, ListFilter
+from webapp.store.database import db
+from webapp.store.models.cases import Case
+from webapp.store.models.resubmissions import Resubmission, ResubmissionStatus, WaitingCase
+from webapp.store.models.submissions import Submission, SubmissionStatus
+
+OPEN_STATUSES = [status for status in ResubmissionStatus if status.is_open]
+
+
+class Skip(StrEnum):
+    """Why a case that the filter matches is not sent."""
+
+    WRONG_STATE = "wrong_state"
+    REPLACED = "replaced"
+    UNDER_WAY = "under_way"
+    NO_API_KEY = "no_api_key"
+    NO_ORIGINAL = "no_original"
+    OVER_CAP = "over_cap"
+    STOPPED = "stopped"
+    CANCELED = "canceled"
+
+
+SKIP_WORDS: dict[str, str] = {
+    Skip.WRONG_STATE: "not failed, canceled or over quota",
+    Skip.REPLACED: "already replaced",
+    Skip.UNDER_WAY: "being resubmitted already, or unconfirmed",
+    Skip.NO_API_KEY: "from a source that cannot take documents",
+    Skip.NO_ORIGINAL: "without an original in Casehook",
+    Skip.OVER_CAP: "past the cap",
+    Skip.STOPPED: "left when it stopped",
+    Skip.CANCELED: "left when it was canceled",
+}
+
+
+class Forecast(Item):
+    matched: int = Field(description="The cases that qualify, can be sent and are within the cap.")
+    skipped_by_reason: dict[str, int] = Field(description=f"The filter's other cases: {', '.join(Skip)}.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def skipped(self) -> int:
+        return sum(self.skipped_by_reason.values())
+
+
+class ResubmissionItem(Forecast):
+    id: int
+    status: ResubmissionStatus
+    error: str | None = Field(description="Why it stopped.")
+    filter: dict[str, Any]
+    run_at: datetime
+    max_documents: int
+    delete_first: bool
+    waiting: int = Field(description="Cases whose turn has not come. The next six count its submissions.")
+    queued: int
+    sent: int
+    duplicate: int
+    quota_exceeded: int
+    failed: int
+    unconfirmed: int
+    ordered_by: str
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class ResubmissionFilter(ListFilter[Resubmission]):
+    model = Resubmission
+    item = ResubmissionItem
+
+    status: AnyOf[ResubmissionStatus]
+
+    def conditions(self) -> Iterator[Condition]:
+        yield from super().conditions()
+        if self.status:
+            yield Resubmission.status.in_(self.status)
+
+
+def resubmission_item(row: Resubmission) -> ResubmissionItem:
+    """A new case that ran out of quota counts as `quota_exceeded`, though its upload was accepted."""
+    derived: dict[str, Any] = dict.fromkeys(SubmissionStatus, 0)
+    made = sa.select(Submission.status, Case.state, sa.func.count()).outerjoin(Submission.case)
+    made = made.where(Submission.resubmission_id == row.id).group_by(Submission.status, Case.state)
+    for status, state, count in db.session.execute(made):
+        is_over_quota = status is SubmissionStatus.SENT and state is CaseState.QUOTA_EXCEEDED
+        derived[SubmissionStatus.QUOTA_EXCEEDED if is_over_quota else status] += count
+    waiting = sa.select(sa.func.count()).where(WaitingCase.resubmission_id == row.id)
+    derived |= {"waiting": db.session.scalar(waiting), "skipped_by_reason": row.skipped}
+    stored = {name: getattr(row, name) for name in ResubmissionItem.model_fields.keys() - derived.keys()}
+    return ResubmissionItem.model_validate(stored | derived)
+
+
+def scheduled_resubmissions(limit: int = 100) -> Sequence[Resubmission]:
+    """Those that are scheduled, running or held, soonest first."""
+    query = sa.select(Resubmission).where(Resubmission.status.in_(OPEN_STATUSES))
+    return db.session.scalars(query.order_by(Resubmission.run_at).limit(limit)).all()
