@@ -570,9 +570,7 @@ def upgrade() -> None:
         "originals",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
-        sa.Column("file_key", sa.Text(), nullable=False),
-        sa.Column("sha256", sa.Text(), nullable=False),
-        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("file_id", sa.BigInteger(), nullable=False),
         sa.Column("case_id", sa.BigInteger(), nullable=True),
         sa.Column("filename", sa.Text(), nullable=True),
         sa.Column("operation", sa.Text(), nullable=True),
@@ -580,7 +578,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["case_id"], ["cases.id"], name=op.f("fk_originals_case_id"), ondelete="SET NULL"
         ),
+        sa.ForeignKeyConstraint(["file_id"], ["files.id"], name=op.f("fk_originals_file_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_originals")),
+        sa.UniqueConstraint("file_id", name=op.f("uq_originals_file_id")),
         sqlite_autoincrement=True,
     )
     op.create_index(
