@@ -19,7 +19,8 @@ COMMAND = [sys.executable, "-m", "webapp"]
 class Process:
     """Leads a process group of its own, so that `kill` reaches its children and nothing else."""
 
-    def __init__(self, arguments, environment, command=COMMAND, **options):
+    def __init__(self, arguments, environment, command=COMMAND, quiet=False, **options):
+        self._quiet = quiet
         self._folder = tempfile.TemporaryDirectory(prefix="casehook-process-")
         self._log = Path(self._folder.name, "log")
         with self._log.open("wb") as log:
@@ -49,7 +50,8 @@ class Process:
 
     def close(self):
         self.kill()
-        print(self.output[-20_000:])
+        if not self._quiet:
+            print(self.output[-20_000:])  # pytest shows it beside a failure
         self._folder.cleanup()
 
     def __enter__(self):

@@ -1,0 +1,70 @@
+"""A Casehook install to measure, on either database."""
+
+import secrets
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from tests.support.callbacks import SECRET
+from tests.support.processes import Server
+from tests.support.waiting import eventually
+from webapp.access.audit import Actor
+from webapp.access.tokens import NewToken, create_token
+from webapp.cli.context import opened
+from webapp.intake.sources import NewSource, create_source
+from webapp.settings import Settings
+from webapp.store import workers
+from webapp.store.database import db
+
+ACTOR = Actor("benchmark", "command")
+
+
+class Install:
+    """Has a source named `docs`. Its time window is a day, so that requests can be signed beforehand."""
+
+    def __init__(self, parent, cluster=None):
+        self.folder = Path(tempfile.mkdtemp(dir=parent))
+        self.settings = {"data_dir": str(self.folder), "keep_payloads_days": "0"}
+        if cluster:
+            self.settings["database_url"] = cluster.url(cluster.create_database())
+        with self.opened():
+            create_source(
+                NewSource(name="docs", provider="accessful", secret=SECRET, tolerance_seconds=86400), ACTOR
+            )
+            self.token = create_token(NewToken(name=secrets.token_hex(4), role="admin"), ACTOR)
+
+    def opened(self):
+        return opened(Settings(**self.settings))
+
+    def scalar(self, statement):
+        with self.opened():
+            return db.session.scalar(sa.text(statement))
+
+    @contextmanager
+    def serving(self, **settings):
+        """`casehook serve` with its worker, as an operator runs it."""
+        variables = {f"CASEHOOK_{name.upper()}": value for name, value in (self.settings | settings).items()}
+        started = time.monotonic()
+        with Server([], variables, quiet=True) as server:
+            server.wait_until_ready()
+            server.seconds_to_ready = time.monotonic() - started
+            with self.opened():
+                eventually(workers.any_alive)
+            time.sleep(0.5)  # the jobs that fell due while it was down
+            yield server
+            assert server.terminate() == 0, server.output
+
+
+def memory_mb(server):
+    """The proportional set size of the server and its children."""
+    parent = server.popen.pid
+    children = [
+        pid
+        for task in Path(f"/proc/{parent}/task").iterdir()
+        for pid in (task / "children").read_text().split()
+    ]
+    rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in (parent, *children)]
+    return sum(int(rollup.partition("Pss:")[2].split()[0]) for rollup in rollups) * 1024 / 1e6
