@@ -94,6 +94,18 @@ on("change", ".tick input", (box) => {
 });
 addEventListener("pageshow", showTicks);
 
+on("submit", "#bulk", (form, event) => {
+  if (!byId("scope-ticked").checked || all("tbody .tick :checked").length) return;
+  if (event.submitter?.formMethod === "post") {
+    event.preventDefault();
+    event.submitter.closest("[popover]")?.hidePopover();
+    complain("No rows are ticked. Tick some, or choose all that match.");
+  } else {
+    // The next page gives the count, and asks before it does anything.
+    byId("scope-all").checked = true;
+  }
+});
+
 // Forms
 
 on("submit", "form[method=post]:not([hx-post])", (form, event) => {
@@ -149,7 +161,7 @@ function isInUse(region) {
   const selection = getSelection();
   const typed = all("textarea, input[type=text]", region).some((field) => field.value !== field.defaultValue);
   const selected = !selection.isCollapsed && region.contains(selection.anchorNode);
-  return typed || selected || region.querySelector(":popover-open, .menu[open], .htmx-request, .copied");
+  return typed || selected || region.querySelector(":popover-open, .menu[open], .htmx-request, .copied, .field-error");
 }
 
 on("htmx:beforeRequest", "[data-live]", (region, event) => {

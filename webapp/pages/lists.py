@@ -109,7 +109,8 @@ def selection(kind: type[Filter], ids_field: str, ignore: Collection[str] = ()) 
     A plain link with a filter in its query works too. `ignore` names the request's other fields.
     """
     given = request.form if request.method == "POST" else request.args
-    if given.get("scope") == "all" or not (given.get("scope") or "id" in given):
+    is_plain_link = request.method == "GET" and "scope" not in given and "id" not in given
+    if given.get("scope") == "all" or is_plain_link:
         return read_filter(kind, given, (*_BULK_FIELDS, *ignore))
     if not given.getlist("id"):
         raise Conflict("No rows are ticked. Tick some, or choose all that match.")

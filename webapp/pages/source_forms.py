@@ -17,6 +17,7 @@ from webapp.pages.sources import show_generated_secret
 from webapp.providers import PROVIDERS
 from webapp.providers.base import Provider, SourceConfig
 from webapp.providers.facts import Fact, Unreadable
+from webapp.providers.verification import verify
 from webapp.queries.paging import page
 from webapp.queries.receipts import ReceiptFilter, masked_headers
 from webapp.queries.sources import source_named
@@ -37,6 +38,7 @@ _SHOWN_SETTINGS = SourceSettings.model_fields.keys() - {"secret", "api_key", "op
 class Preview:
     payload: Payload | None
     headers: dict[str, str]
+    signature: str | None = None
     fact: Fact | None = None
     problem: str | None = None
 
@@ -98,7 +100,7 @@ def _form_page(form: Form, provider: Provider, source: Source | None) -> Respons
         provider=provider,
         option_fields=option_fields(provider),
         samples=samples,
-        preview=sample and _preview(sample, provider, form),
+        preview=sample and _preview(sample, source, provider, form),
     )
 
 
@@ -112,17 +114,30 @@ def _samples(source_name: str, form: Form) -> list[Receipt]:
     return list(found.values())
 
 
-def _preview(receipt: Receipt, provider: Provider, form: Form) -> Preview:
+def _preview(receipt: Receipt, source: Source | None, provider: Provider, form: Form) -> Preview:
     preview = Preview(payload(receipt.body_id), masked_headers(receipt.headers))
     options, body = _options(provider, form), db.session.get(Body, receipt.body_id)
     if options is None or body is None:
         return replace(
             preview, problem="Mend the marked fields first." if body else "Its body is no longer kept."
         )
-    config = SourceConfig(provider.options_model.model_validate(options))
+    config = SourceConfig(provider.options_model.model_validate(options), tolerance_seconds=0)
+    secrets = [each.secret for each in source.secrets] if source else form.values("secret")
+    preview = replace(preview, signature=_signature_verdict(receipt, body, provider, config, secrets))
     try:
         fact = provider.read(receipt.headers or {}, body.content, config)
     except Unreadable as error:
         return replace(preview, problem=shown(str(error)))
     masked = {name: shown(getattr(fact, name)) for name in ("external_id", "type", "case_id")}
     return replace(preview, fact=replace(fact, **masked))  # type: ignore[arg-type]
+
+
+def _signature_verdict(
+    receipt: Receipt, body: Body, provider: Provider, config: SourceConfig, secrets: list[str]
+) -> str:
+    keys = []
+    for secret in secrets:
+        with suppress(ValueError):
+            keys.append(provider.key(secret.strip()))
+    verdict = verify(provider, config, receipt.headers or {}, body.content, keys, receipt.created_at)
+    return verdict.reason or "verified"
