@@ -14,6 +14,7 @@ from tests.support.handler import Handler
 from tests.support.postgres import Cluster
 from tests.support.processes import Process, Server
 from webapp.access.audit import Actor
+from webapp.access.sign_ins import new_key
 from webapp.access.tokens import NewToken, create_token
 from webapp.app import create_app
 from webapp.cli import casehook
@@ -131,9 +132,11 @@ def sign_in(app):
         with app.app_context(), transaction() as session:
             user = User(email=f"{role}-{secrets.token_hex(3)}@example.com", role=role, password_hash="none")
             session.add(user)
+            session.flush()
+            key = new_key(user)
         client = app.test_client()
         with client.session_transaction() as cookie:
-            cookie["_user_id"] = user.get_id()
+            cookie["_user_id"] = key
         return client
 
     return signed_in

@@ -59,7 +59,7 @@ def start_sign_in(user: User, detail: str | None = None) -> str:
             raise Conflict("This account has just been changed. Sign in again.")
         user.last_signed_in_at = clock.now()
         audit(Actor(user.email, "page"), "signed in", "user", user.email, detail)
-        return _new_key(user, LIFETIME, is_link=False)
+        return new_key(user)
 
 
 def signed_in_user(key: str) -> User | None:
@@ -80,7 +80,7 @@ def sign_in_path(user: User, actor: Actor, lifetime: timedelta = LINK_LIFETIME) 
         if find(User, user.id, lock=True).disabled_at:
             raise Conflict(f"{user.email} is disabled.")
         audit(actor, "made a sign-in link for", "user", user.email)
-        return f"/login/link?token={_new_key(user, lifetime, is_link=True)}"
+        return f"/login/link?token={new_key(user, lifetime, is_link=True)}"
 
 
 def use_link(token: str, visitor: Visitor) -> tuple[User, str]:
@@ -92,7 +92,8 @@ def use_link(token: str, visitor: Visitor) -> tuple[User, str]:
     raise Refusal("That sign-in link has been used or has expired.")
 
 
-def _new_key(user: User, lifetime: timedelta, *, is_link: bool) -> str:
+def new_key(user: User, lifetime: timedelta = LIFETIME, *, is_link: bool = False) -> str:
+    """Inside a transaction."""
     key, now = secrets.token_urlsafe(32), clock.now()
     change(sa.delete(SignIn).where(SignIn.user_id == user.id, SignIn.expires_at <= now))
     db.session.add(

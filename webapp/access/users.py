@@ -6,7 +6,6 @@ import sqlalchemy as sa
 from pydantic import AfterValidator
 
 from webapp import clock
-from webapp.access import sign_ins
 from webapp.access.audit import Actor, audit
 from webapp.access.passwords import Password, hash_password
 from webapp.access.sign_ins import end_sign_ins
@@ -43,12 +42,6 @@ class NewPassword(Input):
 
 class NewRole(Input):
     role: Role
-
-
-def signed_in_user(key: str) -> User | None:
-    return sign_ins.signed_in_user(key) or db.session.scalar(
-        sa.select(User).where(User.sign_in_key == key, User.disabled_at.is_(None))
-    )
 
 
 def find_user(email: str) -> User:

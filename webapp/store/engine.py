@@ -15,6 +15,7 @@ SQLITE_FILE = "casehook.db"
 _SQLITE_PRAGMAS = (
     "synchronous = FULL",
     "foreign_keys = ON",
+    "secure_delete = ON",  # what is erased does not linger in free pages
     "journal_size_limit = 67108864",
 )
 

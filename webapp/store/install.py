@@ -11,7 +11,7 @@ from webapp.errors import Refusal
 from webapp.settings import Settings
 from webapp.store import engine
 from webapp.store.database import db, file_lock
-from webapp.store.keys import KEY_FILE, Keyring, generate_key_file
+from webapp.store.keys import KEY_FILE, KEY_LOCK, Keyring, generate_key, write_key_file
 from webapp.store.marks import read_mark
 from webapp.store.models import load_models
 from webapp.text import clean
@@ -19,6 +19,7 @@ from webapp.text import clean
 Part = TypeVar("Part")
 
 KEY_CHECK = "key_check"
+KEY_ADDED_AT = "key_added_at"
 SERVED_URL = "served_url"
 
 
@@ -53,7 +54,7 @@ def open_install(app: Flask, settings: Settings) -> Flask:
     """Binds `app` to the database and the key. Runs no migration."""
     try:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = settings.data_dir / "key.lock"
+        lock = settings.data_dir / KEY_LOCK
         lock.touch()
     except OSError as error:
         raise Refusal(f"CASEHOOK_DATA_DIR: cannot write to {settings.data_dir}: {error.strerror}") from None
@@ -65,7 +66,7 @@ def open_install(app: Flask, settings: Settings) -> Flask:
     db.init_app(app)
     with app.app_context(), file_lock(lock):
         engine.tune(db.engine)
-        app.extensions["keyring"] = _load_keyring(settings, _stored_key_check())
+        app.extensions["keyring"] = load_keyring(settings, _stored_key_check())
     return app
 
 
@@ -82,27 +83,39 @@ def _stored_key_check() -> str | None:
         raise Refusal(f"CASEHOOK_DATABASE_URL: cannot open the database: {cause}") from None
 
 
-def _load_keyring(settings: Settings, stored_check: str | None) -> Keyring:
+def load_keyring(settings: Settings, stored_check: str | None) -> Keyring:
     path = settings.data_dir / KEY_FILE
-    if settings.secret_key:
-        key = settings.secret_key.get_secret_value()
-    else:
-        if not path.exists():
-            if stored_check and not settings.old_secret_key:
-                raise Refusal(
-                    f"The secret key of this database is missing. Set CASEHOOK_SECRET_KEY, or restore {path}."
-                )
-            generate_key_file(path)
-        key = path.read_text().strip()
     old_keys = [settings.old_secret_key.get_secret_value()] if settings.old_secret_key else []
-    keys = Keyring(key, *old_keys)
+    if settings.secret_key:
+        own_keys = [settings.secret_key.get_secret_value()]
+    elif path.exists():
+        own_keys = [line.strip() for line in path.read_text().strip().splitlines()]
+        if not own_keys:
+            raise Refusal(f"The secret key is missing: {path} is empty. Put the key back in it.")
+    elif stored_check and not old_keys:
+        raise Refusal(
+            f"The secret key of this database is missing. Set CASEHOOK_SECRET_KEY, or restore {path}."
+        )
+    else:
+        own_keys = [generate_key()]
+        require_matching_key(Keyring(*own_keys, *old_keys), stored_check)
+        write_key_file(path, *own_keys)
+    keys = Keyring(*own_keys, *old_keys)
     require_matching_key(keys, stored_check)
     return keys
 
 
 def require_matching_key(keys: Keyring, stored_check: str | None) -> None:
-    if stored_check and stored_check not in keys.checks:
+    """`stored_check` recognises each key that stored values may be encrypted with, separated by spaces."""
+    needed = set((stored_check or "").split())
+    if needed <= set(keys.checks):
+        return
+    if len(needed) > 1:
         raise Refusal(
-            f"The secret key is not the one that encrypted this database. Set CASEHOOK_SECRET_KEY to that key, "
-            f"or put its {KEY_FILE} back in the data folder."
+            "A change of secret key is unfinished, so this database needs both. Set CASEHOOK_SECRET_KEY to the "
+            "new one and CASEHOOK_OLD_SECRET_KEY to the old one, then run `casehook key rotate`."
         )
+    raise Refusal(
+        f"The secret key is not the one that encrypted this database. Set CASEHOOK_SECRET_KEY to that key, "
+        f"or put its {KEY_FILE} back in the data folder."
+    )

@@ -10,18 +10,19 @@ from pathlib import Path
 from cryptography.fernet import Fernet, MultiFernet
 from flask import current_app
 
-KEY_FILE = "secret.key"
+KEY_FILE = "secret.key"  # one key, or during a rotation the new one and then the old, a line each
+KEY_LOCK = "key.lock"
 
 
 class Keyring:
     """The secret key, followed by any that it is replacing."""
 
     def __init__(self, *secret_keys: str) -> None:
-        self._secret_keys = secret_keys
+        self.secret_keys = tuple(dict.fromkeys(secret_keys))
 
     def derive(self, purpose: str) -> list[bytes]:
         """A separate key for each purpose, newest first."""
-        return [hmac.digest(os.fsencode(key), purpose.encode(), "sha256") for key in self._secret_keys]
+        return [hmac.digest(os.fsencode(key), purpose.encode(), "sha256") for key in self.secret_keys]
 
     @cached_property
     def cipher(self) -> MultiFernet:
@@ -38,16 +39,25 @@ def keyring() -> Keyring:
     return keys
 
 
-def generate_key_file(path: Path) -> None:
-    """Writes a new key, whole or not at all, and syncs it: data is about to depend on it."""
+def generate_key() -> str:
+    return secrets.token_urlsafe(48)
+
+
+def write_key_file(path: Path, *keys: str) -> None:
+    """Whole or not at all, and synced: data is about to depend on it."""
     draft = path.with_suffix(".draft")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(secrets.token_urlsafe(48) + "\n")
+        file.write("".join(f"{key}\n" for key in keys))
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Flushes a file, or a folder's entries, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)

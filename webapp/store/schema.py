@@ -11,10 +11,11 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from webapp import clock
 from webapp.errors import Refusal
 from webapp.resources import resource_folder
-from webapp.store.database import db, file_lock
-from webapp.store.install import KEY_CHECK, require_matching_key
+from webapp.store.database import db, file_lock, transaction
+from webapp.store.install import KEY_ADDED_AT, KEY_CHECK, require_matching_key
 from webapp.store.keys import keyring
 from webapp.store.marks import read_mark, write_mark
 
@@ -43,10 +44,18 @@ def set_up() -> None:
     """Migrates under a lock, and binds a new database to the secret key."""
     with db.engine.connect() as connection, _migration_lock(connection):
         migrate(connection)
-        stored_check = read_mark(KEY_CHECK)
-        require_matching_key(keyring(), stored_check)
-        if stored_check is None:
-            write_mark(KEY_CHECK, keyring().checks[0])
+        _bind_key()
+
+
+def _bind_key() -> None:
+    """From here on values are encrypted with the newest key, so the database needs that one too."""
+    stored_check = read_mark(KEY_CHECK)
+    require_matching_key(keyring(), stored_check)
+    needed, newest = (stored_check or "").split(), keyring().checks[0]
+    if newest not in needed:
+        with transaction():
+            write_mark(KEY_CHECK, " ".join([newest, *needed]))
+            write_mark(KEY_ADDED_AT, clock.now())
 
 
 def migrate(connection: sa.Connection) -> None:

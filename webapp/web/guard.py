@@ -12,8 +12,8 @@ from werkzeug.exceptions import Unauthorized
 from werkzeug.wrappers import Response as AnyResponse
 
 from webapp.access.audit import Actor
+from webapp.access.sign_ins import signed_in_user
 from webapp.access.tokens import authenticate_token
-from webapp.access.users import signed_in_user
 from webapp.store.models.access import Role
 
 View = TypeVar("View", bound=Callable[..., Any])

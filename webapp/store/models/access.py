@@ -1,4 +1,3 @@
-import secrets
 from datetime import datetime
 from enum import StrEnum
 
@@ -17,18 +16,12 @@ class Role(StrEnum):
         return roles.index(self) >= roles.index(other)
 
 
-def new_sign_in_key() -> str:
-    return secrets.token_urlsafe(24)
-
-
 class User(Row):
     __tablename__ = "users"
 
     email: Mapped[str] = mapped_column(unique=True)
     role: Mapped[Role]
     password_hash: Mapped[str]
-    # What a session cookie names. Replacing it ends all of the user's sign-ins.
-    sign_in_key: Mapped[str] = mapped_column(unique=True, default=new_sign_in_key)
     timezone: Mapped[str | None]
     last_signed_in_at: Mapped[datetime | None]
     disabled_at: Mapped[datetime | None]
@@ -36,9 +29,6 @@ class User(Row):
     # What Flask-Login asks of a user.
     is_authenticated = is_active = True
     is_anonymous = False
-
-    def get_id(self) -> str:
-        return self.sign_in_key
 
 
 class SignIn(Row):

@@ -1,0 +1,40 @@
+"""Long work in short transactions, which leave the write lock to callbacks most of the time."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from webapp.store.jobs import stopping
+
+Result = TypeVar("Result")
+
+_AIM_SECONDS = 0.03
+_REST_FACTOR = 3
+_SMALLEST, _LARGEST = 5, 500
+
+
+class Pace:
+    """Finds the batch size that takes a moment, and rests three times as long as each batch took."""
+
+    def __init__(self) -> None:
+        self.size = 50
+
+    @property
+    def is_stopped(self) -> bool:
+        return stopping().is_set()
+
+    def run(self, batch: Callable[[], Result]) -> Result:
+        started = time.monotonic()
+        result = batch()
+        took = time.monotonic() - started
+        wanted = self.size * 2 if took < _AIM_SECONDS else self.size * 3 // 4
+        self.size = max(_SMALLEST, min(_LARGEST, wanted))
+        stopping().wait(min(took * _REST_FACTOR, 5))
+        return result
+
+    def repeat(self, batch: Callable[[int], int]) -> int:
+        """Calls `batch(size)` until it does nothing, and adds up what it did."""
+        total = 0
+        while not self.is_stopped and (done := self.run(lambda: batch(self.size))):
+            total += done
+        return total

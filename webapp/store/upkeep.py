@@ -1,0 +1,99 @@
+"""Work on the database as a whole: snapshots, id counters and disk space."""
+
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from webapp.store.database import db, file_lock, is_sqlite, transaction
+from webapp.store.models.base import Base
+
+_VACUUM_PAGES = 256
+_OTHER_CLIENTS = sa.text(
+    "SELECT count(*) FROM pg_stat_activity "
+    "WHERE datname = current_database() AND pid != pg_backend_pid() AND usename IS NOT NULL"
+)
+
+
+def sqlite_path() -> Path | None:
+    return Path(str(db.engine.url.database)) if is_sqlite() else None
+
+
+def snapshot_sqlite(target: Path) -> None:
+    """One moment of the database, without its free pages. Writers carry on meanwhile."""
+    db.session.connection().exec_driver_sql("VACUUM INTO ?", (str(target),))
+
+
+def open_snapshot(path: Path) -> sa.Engine:
+    return sa.create_engine(sa.URL.create("sqlite", database=str(path)), poolclass=sa.NullPool)
+
+
+def make_live(snapshot: Path) -> None:
+    with closing(sqlite3.connect(snapshot)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+
+
+def is_open_elsewhere() -> bool:
+    """Whether another process has the database open. Closes this process's connections to find out."""
+    db.session.close()
+    db.engine.dispose()
+    if path := sqlite_path():
+        with closing(sqlite3.connect(path, timeout=0)) as connection:
+            try:
+                connection.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+            except sqlite3.OperationalError:
+                return True
+        return False
+    for _ in range(20):  # the server takes a moment to notice those that were just closed
+        if not db.session.scalar(_OTHER_CLIENTS):
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def last_ids(connection: sa.Connection) -> dict[str, int]:
+    """By table, the last id given out, which may be of a row that has been deleted since."""
+    tables = [
+        name for name, table in Base.metadata.tables.items() if table.kwargs.get("sqlite_autoincrement")
+    ]
+    if connection.dialect.name == "sqlite":
+        query = "SELECT seq FROM sqlite_sequence WHERE name = '{}'"
+    else:
+        query = "SELECT CASE WHEN is_called THEN last_value END FROM {}_id_seq"
+    return {name: connection.exec_driver_sql(query.format(name)).scalar() or 0 for name in tables}
+
+
+def set_last_ids(connection: sa.Connection, ids: dict[str, int]) -> None:
+    for name, last in ids.items():
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (name,))
+            connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (name, last))
+        else:
+            connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", max(last, 1), last > 0)))
+
+
+def release_some_space() -> int:
+    """Gives up to a megabyte of free pages back, and says how many bytes. PostgreSQL has autovacuum for this."""
+    if not is_sqlite() or not (before := _pragma("freelist_count")):
+        return 0
+    with transaction() as session:
+        # Python steps a statement that has no columns only once, and each step frees one page.
+        driver = session.connection().connection
+        for _ in range(min(before, _VACUUM_PAGES)):
+            driver.execute("PRAGMA incremental_vacuum(1)").close()
+    return max(0, before - _pragma("freelist_count")) * _pragma("page_size")
+
+
+def empty_log() -> None:
+    """Empties SQLite's write-ahead log, which holds old copies of pages. Gives up at once if a reader needs it."""
+    if path := sqlite_path():
+        with closing(sqlite3.connect(path, timeout=0.05)) as connection, suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")  # most of the work, while writers carry on
+            with file_lock(Path(f"{path}.lock")):
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _pragma(name: str) -> int:
+    return int(db.session.connection().exec_driver_sql(f"PRAGMA {name}").scalar_one())
