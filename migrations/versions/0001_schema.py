@@ -243,13 +243,11 @@ def upgrade() -> None:
         sa.Column("email", sa.Text(), nullable=False),
         sa.Column("role", sa.String(32), nullable=False),
         sa.Column("password_hash", sa.Text(), nullable=False),
-        sa.Column("sign_in_key", sa.Text(), nullable=False),
         sa.Column("timezone", sa.Text(), nullable=True),
         sa.Column("last_signed_in_at", columns.Instant(), nullable=True),
         sa.Column("disabled_at", columns.Instant(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("email", name=op.f("uq_users_email")),
-        sa.UniqueConstraint("sign_in_key", name=op.f("uq_users_sign_in_key")),
         sqlite_autoincrement=True,
     )
     op.create_table(
