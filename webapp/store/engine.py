@@ -15,7 +15,9 @@ SQLITE_FILE = "casehook.db"
 _SQLITE_PRAGMAS = (
     "synchronous = FULL",
     "foreign_keys = ON",
-    "secure_delete = ON",  # what is erased does not linger in free pages
+    "secure_delete = ON",  # erased content must not linger in free pages
+    "temp_store = MEMORY",  # every multi-row insert keeps a statement journal
+    "wal_autocheckpoint = 8000",  # pages that every batch rewrites are then copied back less often
     "journal_size_limit = 67108864",
 )
 
@@ -46,7 +48,13 @@ def engine_options(url: sa.URL) -> dict[str, Any]:
     if url.get_backend_name() == "sqlite":
         arguments: dict[str, Any] = {"timeout": 30, "cached_statements": 256}
         return {**options, "pool_size": 8, "max_overflow": -1, "connect_args": arguments}
-    arguments = {"connect_timeout": 4, "client_encoding": "utf8", "tcp_user_timeout": 10_000}
+    # Nothing is prepared: a plan made while a table was small would go on reading all of it as it grows.
+    arguments = {
+        "prepare_threshold": None,
+        "connect_timeout": 4,
+        "client_encoding": "utf8",
+        "tcp_user_timeout": 10_000,
+    }
     return {**options, "pool_size": 8, "max_overflow": 40, "pool_pre_ping": True, "connect_args": arguments}
 
 
@@ -62,7 +70,8 @@ def _tune_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 def _tune_postgresql(connection: Any, _record: object) -> None:
     connection.execute(
         # A frozen process must not keep its locks, and a server set to skip syncs must not break our 200.
-        "SET TIME ZONE 'UTC'; SET jit = off; SET idle_in_transaction_session_timeout = '30s';"
+        "SET TIME ZONE 'UTC'; SET jit = off; SET random_page_cost = 1.1;"
+        "SET idle_in_transaction_session_timeout = '30s';"
         "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
     )
     connection.commit()
