@@ -23,26 +23,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_entries")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_audit_entries_actor_created_at"), "audit_entries", ["actor", "created_at"])
+    op.create_index(op.f("ix_audit_entries_created_at"), "audit_entries", ["created_at"])
     op.create_index(
-        op.f("ix_audit_entries_actor_created_at"),
-        "audit_entries",
-        ["actor", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_audit_entries_created_at"),
-        "audit_entries",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_audit_entries_subject_kind_subject"),
-        "audit_entries",
-        ["subject_kind", "subject"],
-        sqlite_where=None,
-        postgresql_where=None,
+        op.f("ix_audit_entries_subject_kind_subject"), "audit_entries", ["subject_kind", "subject"]
     )
     op.create_table(
         "bodies",
@@ -101,9 +85,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("key", name=op.f("uq_files_key")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_files_created_at"), "files", ["created_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_files_created_at"), "files", ["created_at"])
     op.create_table(
         "idempotency_keys",
         sa.Column("id", columns.RowId, nullable=False),
@@ -115,13 +97,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("key_hash", name=op.f("uq_idempotency_keys_key_hash")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_idempotency_keys_created_at"),
-        "idempotency_keys",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_idempotency_keys_created_at"), "idempotency_keys", ["created_at"])
     op.create_table(
         "jobs",
         sa.Column("id", columns.RowId, nullable=False),
@@ -172,20 +148,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_resubmissions")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_resubmissions_created_at"),
-        "resubmissions",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_resubmissions_status_created_at"),
-        "resubmissions",
-        ["status", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_resubmissions_created_at"), "resubmissions", ["created_at"])
+    op.create_index(op.f("ix_resubmissions_status_created_at"), "resubmissions", ["status", "created_at"])
     op.create_table(
         "sign_in_tallies",
         sa.Column("name_hash", sa.LargeBinary(), nullable=False),
@@ -295,9 +259,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cases")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_cases_created_at"), "cases", ["created_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_cases_created_at"), "cases", ["created_at"])
     op.create_index(
         op.f("ix_cases_follow_up_at"),
         "cases",
@@ -312,14 +274,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("handled_at IS NOT NULL"),
         postgresql_where=sa.text("handled_at IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_cases_key_source_id"),
-        "cases",
-        ["key", "source_id"],
-        unique=True,
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_cases_key_source_id"), "cases", ["key", "source_id"], unique=True)
     op.create_index(
         "ix_cases_open",
         "cases",
@@ -355,23 +310,9 @@ def upgrade() -> None:
         sqlite_where=sa.text("sha256 IS NOT NULL"),
         postgresql_where=sa.text("sha256 IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_cases_source_id_created_at"),
-        "cases",
-        ["source_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_cases_state_created_at"),
-        "cases",
-        ["state", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_cases_updated_at"), "cases", ["updated_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_cases_source_id_created_at"), "cases", ["source_id", "created_at"])
+    op.create_index(op.f("ix_cases_state_created_at"), "cases", ["state", "created_at"])
+    op.create_index(op.f("ix_cases_updated_at"), "cases", ["updated_at"])
     op.create_table(
         "paces",
         sa.Column("id", columns.RowId, nullable=False),
@@ -412,27 +353,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_redeliveries")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_redeliveries_created_at"),
-        "redeliveries",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_redeliveries_status_created_at"),
-        "redeliveries",
-        ["status", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_redeliveries_status_next_run_at"),
-        "redeliveries",
-        ["status", "next_run_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_redeliveries_created_at"), "redeliveries", ["created_at"])
+    op.create_index(op.f("ix_redeliveries_status_created_at"), "redeliveries", ["status", "created_at"])
+    op.create_index(op.f("ix_redeliveries_status_next_run_at"), "redeliveries", ["status", "next_run_at"])
     op.create_table(
         "sign_ins",
         sa.Column("id", columns.RowId, nullable=False),
@@ -460,13 +383,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_source_secrets")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_source_secrets_source_id"),
-        "source_secrets",
-        ["source_id"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_source_secrets_source_id"), "source_secrets", ["source_id"])
     op.create_table(
         "events",
         sa.Column("id", columns.RowId, nullable=False),
@@ -506,9 +423,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("case_id IS NOT NULL"),
         postgresql_where=sa.text("case_id IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_events_created_at"), "events", ["created_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_events_created_at"), "events", ["created_at"])
     op.create_index(
         "ix_events_flagged",
         "events",
@@ -516,21 +431,8 @@ def upgrade() -> None:
         sqlite_where=sa.text("flags != 0"),
         postgresql_where=sa.text("flags != 0"),
     )
-    op.create_index(
-        op.f("ix_events_identity_origin"),
-        "events",
-        ["identity", "origin"],
-        unique=True,
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_events_origin_created_at"),
-        "events",
-        ["origin", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_events_identity_origin"), "events", ["identity", "origin"], unique=True)
+    op.create_index(op.f("ix_events_origin_created_at"), "events", ["origin", "created_at"])
     op.create_index(
         op.f("ix_events_repeats_id"),
         "events",
@@ -538,20 +440,8 @@ def upgrade() -> None:
         sqlite_where=sa.text("repeats_id IS NOT NULL"),
         postgresql_where=sa.text("repeats_id IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_events_source_id_created_at"),
-        "events",
-        ["source_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_events_type_created_at"),
-        "events",
-        ["type", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_events_source_id_created_at"), "events", ["source_id", "created_at"])
+    op.create_index(op.f("ix_events_type_created_at"), "events", ["type", "created_at"])
     op.create_table(
         "notes",
         sa.Column("id", columns.RowId, nullable=False),
@@ -563,7 +453,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notes")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_notes_case_id"), "notes", ["case_id"], sqlite_where=None, postgresql_where=None)
+    op.create_index(op.f("ix_notes_case_id"), "notes", ["case_id"])
     op.create_table(
         "originals",
         sa.Column("id", columns.RowId, nullable=False),
@@ -588,9 +478,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("case_id IS NOT NULL"),
         postgresql_where=sa.text("case_id IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_originals_created_at"), "originals", ["created_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_originals_created_at"), "originals", ["created_at"])
     op.create_table(
         "polls",
         sa.Column("id", columns.RowId, nullable=False),
@@ -606,7 +494,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_polls")),
         sqlite_autoincrement=True,
     )
-    op.create_index(op.f("ix_polls_case_id"), "polls", ["case_id"], sqlite_where=None, postgresql_where=None)
+    op.create_index(op.f("ix_polls_case_id"), "polls", ["case_id"])
     op.create_index(
         op.f("ix_polls_source_id_missed_callback_at"),
         "polls",
@@ -645,8 +533,6 @@ def upgrade() -> None:
         op.f("ix_redelivery_runs_redelivery_id_created_at"),
         "redelivery_runs",
         ["redelivery_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
     )
     op.create_index(
         op.f("ix_redelivery_runs_stage"),
@@ -729,20 +615,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_waiting_cases")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_waiting_cases_case_id"),
-        "waiting_cases",
-        ["case_id"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_waiting_cases_case_id"), "waiting_cases", ["case_id"])
     op.create_index(
         op.f("ix_waiting_cases_resubmission_id_source_id_case_id"),
         "waiting_cases",
         ["resubmission_id", "source_id", "case_id"],
         unique=True,
-        sqlite_where=None,
-        postgresql_where=None,
     )
     op.create_table(
         "watches",
@@ -812,26 +690,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_deliveries")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_deliveries_created_at"), "deliveries", ["created_at"])
     op.create_index(
-        op.f("ix_deliveries_created_at"),
-        "deliveries",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
+        op.f("ix_deliveries_destination_id_created_at"), "deliveries", ["destination_id", "created_at"]
     )
     op.create_index(
-        op.f("ix_deliveries_destination_id_created_at"),
-        "deliveries",
-        ["destination_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_deliveries_event_id_destination_id"),
-        "deliveries",
-        ["event_id", "destination_id"],
-        sqlite_where=None,
-        postgresql_where=None,
+        op.f("ix_deliveries_event_id_destination_id"), "deliveries", ["event_id", "destination_id"]
     )
     op.create_index(
         "ix_deliveries_live",
@@ -861,13 +725,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("run_id IS NOT NULL"),
         postgresql_where=sa.text("run_id IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_deliveries_status_created_at"),
-        "deliveries",
-        ["status", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_deliveries_status_created_at"), "deliveries", ["status", "created_at"])
     op.create_table(
         "receipts",
         sa.Column("id", columns.RowId, nullable=False),
@@ -894,9 +752,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_receipts")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_receipts_created_at"), "receipts", ["created_at"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_receipts_created_at"), "receipts", ["created_at"])
     op.create_index(
         op.f("ix_receipts_event_id"),
         "receipts",
@@ -911,13 +767,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("flags != 0"),
         postgresql_where=sa.text("flags != 0"),
     )
-    op.create_index(
-        op.f("ix_receipts_outcome_created_at"),
-        "receipts",
-        ["outcome", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_receipts_outcome_created_at"), "receipts", ["outcome", "created_at"])
     op.create_index(
         op.f("ix_receipts_reason_created_at"),
         "receipts",
@@ -925,13 +775,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("reason IS NOT NULL"),
         postgresql_where=sa.text("reason IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_receipts_source_name_created_at"),
-        "receipts",
-        ["source_name", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_receipts_source_name_created_at"), "receipts", ["source_name", "created_at"])
     op.create_table(
         "submissions",
         sa.Column("id", columns.RowId, nullable=False),
@@ -996,13 +840,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("case_id IS NOT NULL"),
         postgresql_where=sa.text("case_id IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_submissions_created_at"),
-        "submissions",
-        ["created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_submissions_created_at"), "submissions", ["created_at"])
     op.create_index(
         op.f("ix_submissions_due_at"),
         "submissions",
@@ -1046,27 +884,9 @@ def upgrade() -> None:
         sqlite_where=sa.text("sha256 IS NOT NULL"),
         postgresql_where=sa.text("sha256 IS NOT NULL"),
     )
-    op.create_index(
-        op.f("ix_submissions_source_id_created_at"),
-        "submissions",
-        ["source_id", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_submissions_status_created_at"),
-        "submissions",
-        ["status", "created_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
-    op.create_index(
-        op.f("ix_submissions_updated_at"),
-        "submissions",
-        ["updated_at"],
-        sqlite_where=None,
-        postgresql_where=None,
-    )
+    op.create_index(op.f("ix_submissions_source_id_created_at"), "submissions", ["source_id", "created_at"])
+    op.create_index(op.f("ix_submissions_status_created_at"), "submissions", ["status", "created_at"])
+    op.create_index(op.f("ix_submissions_updated_at"), "submissions", ["updated_at"])
     op.create_table(
         "attempts",
         sa.Column("id", columns.RowId, nullable=False),
@@ -1086,9 +906,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_attempts")),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_attempts_delivery_id"), "attempts", ["delivery_id"], sqlite_where=None, postgresql_where=None
-    )
+    op.create_index(op.f("ix_attempts_delivery_id"), "attempts", ["delivery_id"])
     op.create_table(
         "rejections",
         sa.Column("receipt_id", columns.RowId, nullable=False),
@@ -1119,16 +937,8 @@ def upgrade() -> None:
         postgresql_where=sa.text("case_key IS NOT NULL"),
     )
     op.create_index(
-        op.f("ix_rejections_pool_worth_receipt_id"),
-        "rejections",
-        ["pool", "worth", "receipt_id"],
-        sqlite_where=None,
-        postgresql_where=None,
+        op.f("ix_rejections_pool_worth_receipt_id"), "rejections", ["pool", "worth", "receipt_id"]
     )
     op.create_index(
-        op.f("ix_rejections_source_name_judged_version"),
-        "rejections",
-        ["source_name", "judged_version"],
-        sqlite_where=None,
-        postgresql_where=None,
+        op.f("ix_rejections_source_name_judged_version"), "rejections", ["source_name", "judged_version"]
     )
