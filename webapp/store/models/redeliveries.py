@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from webapp.store.columns import Json
-from webapp.store.models.base import Row, index, refers_to
+from webapp.store.models.base import LeasedRow, Row, index, refers_to
 from webapp.store.models.destinations import Destination
 
 
@@ -52,7 +52,7 @@ class Redelivery(Row):
     )
 
 
-class RedeliveryRun(Row):
+class RedeliveryRun(LeasedRow):
     """One firing of a redelivery. It begins at `created_at`, and lasts until its deliveries have ended."""
 
     __tablename__ = "redelivery_runs"
@@ -62,10 +62,10 @@ class RedeliveryRun(Row):
     due_at: Mapped[datetime]
     status: Mapped[RunStatus]
     stage: Mapped[RunStage | None]  # None once it has ended
-    # It looks at the events from `first_event_id` to `last_event_id`, and has come as far as `next_event_id`.
-    first_event_id: Mapped[int]
-    next_event_id: Mapped[int]
-    last_event_id: Mapped[int]
+    newest_event_id: Mapped[int]  # when it began; later events are not its business
+    # The ids that it has yet to go through. None until a worker has found where its matches lie.
+    next_event_id: Mapped[int | None]
+    last_event_id: Mapped[int | None]
     next_send_at: Mapped[datetime | None]  # the next free slot, under a pace
     matched: Mapped[int] = mapped_column(default=0)  # deliveries made
     skipped: Mapped[int] = mapped_column(default=0)  # not made, since the event's body is no longer kept

@@ -1,0 +1,53 @@
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from webapp.api.routing import Items, Listing, Routes, idempotency_key
+from webapp.delivery.redeliveries.orders import NewRedelivery, cancel_redelivery, order_redelivery, preview
+from webapp.queries.redeliveries import RedeliveryFilter, RedeliveryItem, RunFilter, RunItem
+from webapp.store.database import find
+from webapp.store.models.access import Role
+from webapp.store.models.redeliveries import Redelivery, RedeliveryRun
+from webapp.web.guard import actor
+
+routes = Routes("redeliveries")
+
+
+class RedeliveryOrder(NewRedelivery):
+    dry_run: bool = Field(default=False, description="Only count, and change nothing.")
+
+
+class RedeliveryCount(BaseModel):
+    matched: int = Field(description="The deliveries that a run would make now.")
+    skipped: int = Field(description="Those that it could not make, because the body is no longer kept.")
+    next_runs: list[datetime] = Field(description="When it would run: with `cron`, the next three times.")
+
+
+@routes.get("/redeliveries")
+def list_redeliveries(listing: Listing[RedeliveryFilter]) -> Items[RedeliveryItem]:
+    return listing.items(RedeliveryItem.model_validate)
+
+
+@routes.post("/redeliveries", Role.OPERATOR, 202, idempotent=True)
+def create_redelivery(body: RedeliveryOrder) -> RedeliveryItem | RedeliveryCount:
+    """Makes new deliveries of the matching events: now, at `run_at`, or by `cron`. A dry run answers 200."""
+    if body.dry_run:
+        return RedeliveryCount.model_validate(preview(body), from_attributes=True)
+    return RedeliveryItem.model_validate(order_redelivery(body, actor(), idempotency_key()))
+
+
+@routes.get("/redeliveries/<int:redelivery_id>")
+def get_redelivery(redelivery_id: int) -> RedeliveryItem:
+    return RedeliveryItem.model_validate(find(Redelivery, redelivery_id))
+
+
+@routes.post("/redeliveries/<int:redelivery_id>/cancel", Role.OPERATOR)
+def stop_redelivery(redelivery_id: int) -> RedeliveryItem:
+    """Stops its future runs, and cancels the deliveries that still wait."""
+    return RedeliveryItem.model_validate(cancel_redelivery(redelivery_id, actor()))
+
+
+@routes.get("/redeliveries/<int:redelivery_id>/runs")
+def list_runs(redelivery_id: int, listing: Listing[RunFilter]) -> Items[RunItem]:
+    redelivery = find(Redelivery, redelivery_id)
+    return listing.items(RunItem.model_validate, RedeliveryRun.redelivery_id == redelivery.id)

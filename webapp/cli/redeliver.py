@@ -1,0 +1,153 @@
+import re
+import time
+from datetime import timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import click
+
+from webapp import clock
+from webapp.cli.context import actor, opened
+from webapp.delivery.redeliveries.cron import checked_zone
+from webapp.delivery.redeliveries.orders import NewRedelivery, Preview, order_redelivery, preview
+from webapp.delivery.redeliveries.runs import is_held_up
+from webapp.errors import InvalidInput, Refusal
+from webapp.pages.times import read_local_time
+from webapp.providers.facts import CaseState
+from webapp.queries.redeliveries import Progress, progress
+from webapp.queries.redelivery_filter import LatestDelivery
+from webapp.store import workers
+from webapp.store.database import db, find
+from webapp.store.models.events import Origin
+from webapp.store.models.redeliveries import Redelivery
+from webapp.text import plural
+
+_LOOK_SECONDS = 0.25
+_LONGEST_WAIT = timedelta(seconds=30)  # for a retry, before the command stops following
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
+
+
+def _seconds(typed: str) -> int:
+    parts = re.fullmatch(r"([0-9]{1,10})([smhd]?)", typed)
+    if parts is None:
+        raise click.BadParameter("takes a span such as 90s, 30m, 24h or 7d")
+    return int(parts[1]) * _UNITS[parts[2]]
+
+
+def _any_of(*names: str, **details: Any) -> Any:
+    return click.option(*names, multiple=True, **details)
+
+
+@click.command()
+@_any_of("--source", metavar="NAME", help="Events of this source.")
+@_any_of("--type", metavar="TYPE", help="Events of this type.")
+@_any_of("--origin", type=click.Choice([*map(str, Origin)]), help="Events that came this way.")
+@_any_of("--event", "event_ids", type=int, metavar="ID", help="This event.")
+@_any_of("--case", type=int, metavar="ID", help="The events of this case.")
+@_any_of("--case-state", type=click.Choice([*map(str, CaseState)]), help="Events of cases in this state.")
+@_any_of("--search", "q", metavar="TEXT", help="Events whose id, type, title or error holds this text.")
+@_any_of(
+    "--delivery-status",
+    type=click.Choice([*map(str, LatestDelivery)]),
+    help="Events whose latest delivery to the destination has this status.",
+)
+@click.option("--since", metavar="TIME", help="Events stored at or after this time.")
+@click.option("--until", metavar="TIME", help="Events stored before this time.")
+@click.option("--within", "within_seconds", type=_seconds, metavar="SPAN", help="Events stored in the last 24h, 7d...")
+@click.option(
+    "--failed-within",
+    "failed_within_seconds",
+    type=_seconds,
+    metavar="SPAN",
+    help="Events whose latest delivery failed in the last 24h, 7d...",
+)
+@click.option("--all", "everything", is_flag=True, help="Every event. Needed when no filter is given.")
+@click.option("--destination", metavar="NAME", help="Only to this one. Otherwise to each that subscribes.")
+@click.option("--at", "run_at", metavar="TIME", help="Run then, not now.")
+@click.option("--cron", metavar="LINE", help="Run by this five-field cron line. Needs --timezone.")
+@click.option("--timezone", metavar="ZONE", help="The zone of --cron, and of times that have no offset.")
+@click.option("--rate", type=float, metavar="N", help="Send at most N a second.")
+@click.option("--dry-run", is_flag=True, help="Only count.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--no-wait", is_flag=True, help="Order it, and do not follow its progress.")
+@opened()
+def redeliver(everything: bool, dry_run: bool, yes: bool, no_wait: bool, **options: Any) -> None:
+    """Send stored events to your destinations again. A repeated filter means "or"."""
+    new = _order(**options)
+    if not (new.filter.model_fields_set or everything):
+        raise click.UsageError("Give a filter, such as --delivery-status failed, or --all for every event.")
+    found, is_for_now = preview(new), not new.cron and (new.run_at is None or new.run_at <= clock.now())
+    _print_preview(found, is_for_now, ZoneInfo(options["timezone"] or "UTC"))
+    if dry_run or (is_for_now and not found.matched):
+        return
+    if not yes:
+        click.confirm("Redeliver now?" if is_for_now else "Schedule it?", abort=True)
+    redelivery_id = order_redelivery(new, actor()).id
+    click.echo(f"Redelivery {redelivery_id} is {'ordered' if is_for_now else 'scheduled'}.")
+    if not workers.any_alive():
+        click.echo("No worker is running, so it waits. Start one with `casehook serve` or `casehook worker`.")
+    elif is_for_now and not no_wait:
+        _report(*_follow(redelivery_id, found.matched))
+
+
+def _order(
+    destination: str | None, cron: str | None, timezone: str | None, rate: float | None, **options: Any
+) -> NewRedelivery:
+    chosen = {name: value for name, value in options.items() if value not in (None, ())}
+    if timezone is not None:
+        try:
+            zone = ZoneInfo(checked_zone(timezone))
+        except ValueError as error:
+            raise InvalidInput("timezone", str(error)) from None
+        for name in chosen.keys() & {"run_at", "since", "until"}:
+            chosen[name] = read_local_time(name, chosen[name], zone)
+    return NewRedelivery.model_validate(
+        {
+            "run_at": chosen.pop("run_at", None),
+            "filter": chosen,
+            "destination": destination,
+            "cron": cron,
+            "timezone": timezone if cron else None,
+            "rate_per_second": rate,
+        }
+    )
+
+
+def _print_preview(found: Preview, is_for_now: bool, zone: ZoneInfo) -> None:
+    click.echo(f"{plural(found.matched, 'delivery', 'deliveries')} to make{'' if is_for_now else ', as of now'}.")
+    for share in found.shares:
+        click.echo(f"  {share.matched:,} to {share.destination}{' (paused)' if share.is_paused else ''}")
+    if found.skipped:
+        click.echo(f"{found.skipped:,} skipped: the body is no longer kept.")
+    for moment in [] if is_for_now else found.next_runs:
+        click.echo(f"Runs {moment.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}")
+
+
+def _follow(redelivery_id: int, expected: int) -> tuple[Progress, str | None]:
+    """Gives the last counts and, if the run goes on without us, why we left."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
+    with bars.Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("", total=expected)
+        while True:
+            db.session.close()
+            redelivery = find(Redelivery, redelivery_id)
+            run = redelivery.latest_run
+            counts = progress(run)
+            bar.update(task, completed=counts.ended, total=max(expected, counts.matched))
+            if redelivery.finished_at:
+                return counts, f"{redelivery.canceled_by} canceled it." if redelivery.canceled_by else None
+            if not workers.any_alive():
+                return counts, "The worker has stopped. The rest is sent once one runs again."
+            if run and is_held_up(run, clock.now() + _LONGEST_WAIT):
+                return counts, "The rest waits for a later retry or for its destination, and is sent then."
+            time.sleep(_LOOK_SECONDS)
+
+
+def _report(counts: Progress, left_because: str | None) -> None:
+    others = [f"{count:,} {name}" for name in ("failed", "canceled", "pending") if (count := getattr(counts, name))]
+    click.echo(", ".join([f"{counts.delivered:,} delivered", *others]) + ".")
+    if left_because or counts.failed:
+        raise Refusal(left_because or "Some deliveries failed. The Deliveries page says why.")

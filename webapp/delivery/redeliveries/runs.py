@@ -1,0 +1,190 @@
+"""A run's life: it starts, makes its deliveries in batches, and ends when they have.
+
+Every step is one short transaction that also records how far the run has come, so a crash doubles nothing.
+Where both are locked, the redelivery comes before its run.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from webapp import clock
+from webapp.delivery.redeliveries.cron import next_times
+from webapp.delivery.redeliveries.matching import Match, choice_of, first_matches, id_range
+from webapp.queries.paging import Condition
+from webapp.queries.redeliveries import progress
+from webapp.store.bulk import insert_rows
+from webapp.store.database import change, db, find, transaction
+from webapp.store.jobs import stopping
+from webapp.store.leases import Lease
+from webapp.store.models.deliveries import Delivery, DeliveryStatus
+from webapp.store.models.destinations import Destination, DestinationStatus
+from webapp.store.models.events import Event
+from webapp.store.models.redeliveries import Redelivery, RedeliveryRun, RedeliveryStatus, RunStage, RunStatus
+from webapp.store.wakeups import wake_workers
+
+BATCH = 500
+_WIDEST_LOOK = 20_000  # event ids that one batch may look through
+_TURN_SECONDS = 1.0  # after which a run gives way to others
+_REST_PER_WRITE = 3  # the write lock stays free this many times longer than it was held
+
+
+def is_due(now: datetime) -> Condition:
+    """A running order is never due, so its runs cannot overlap."""
+    return sa.and_(Redelivery.status == RedeliveryStatus.SCHEDULED, Redelivery.next_run_at <= now)
+
+
+def has_delivery(*statuses: DeliveryStatus) -> Condition:
+    return sa.exists().where(Delivery.run_id == RedeliveryRun.id, Delivery.status.in_(statuses))
+
+
+def has_ended() -> Condition:
+    is_made = RedeliveryRun.stage.in_([RunStage.SENDING, RunStage.CANCELING])
+    return sa.and_(is_made, ~has_delivery(DeliveryStatus.PENDING, DeliveryStatus.SENDING))
+
+
+def start_if_due(redelivery_id: int) -> None:
+    """One run stands for all the times that were missed, and counts back from the first of them."""
+    with transaction() as session:
+        now = clock.now()
+        due = sa.select(Redelivery).where(Redelivery.id == redelivery_id, is_due(now))
+        redelivery = session.scalar(due.with_for_update(key_share=True, of=Redelivery))
+        if redelivery is None:
+            return
+        run = RedeliveryRun(
+            redelivery_id=redelivery_id,
+            due_at=redelivery.next_run_at,
+            status=RunStatus.RUNNING,
+            stage=RunStage.MATCHING,
+            newest_event_id=session.scalar(sa.select(sa.func.max(Event.id))) or 0,
+        )
+        session.add(run)
+        session.flush()
+        redelivery.status, redelivery.latest_run_id = RedeliveryStatus.RUNNING, run.id
+        line, zone = redelivery.cron, redelivery.timezone
+        redelivery.next_run_at = next(iter(next_times(line, zone, now)), None) if line and zone else None
+
+
+def take_turn(lease: Lease[RedeliveryRun]) -> None:
+    run = find(RedeliveryRun, lease.id)
+    if run.stage is RunStage.MATCHING:
+        _make_deliveries(lease, run)
+    elif run.stage is RunStage.CANCELING:
+        cancel_waiting(lease.id)
+
+
+def _make_deliveries(lease: Lease[RedeliveryRun], run: RedeliveryRun) -> None:
+    """Events are read outside the transactions, which only insert."""
+    redelivery = find(Redelivery, run.redelivery_id)
+    choice, rate, newest = choice_of(redelivery, run.due_at), redelivery.rate_per_second, run.newest_event_id
+    if run.next_event_id is None or run.last_event_id is None:
+        left = id_range(choice, newest)
+    else:
+        left = range(run.next_event_id, run.last_event_id + 1)
+
+    width, turn_ends = BATCH, time.monotonic() + _TURN_SECONDS
+    while True:
+        looked_at = left[:width]
+        matches = first_matches(choice, looked_at, newest, BATCH + 1) if left else []
+        if len(matches) > BATCH:
+            # Cut between two facts, and take a fact whole even if it has more destinations than a batch.
+            looked_at = range(left.start, max(matches[BATCH].fact_id, left.start + 1))
+            matches = [match for match in matches if match.fact_id in looked_at]
+        left = left[len(looked_at) :]
+        with _writing_gently():
+            run = lease.row()
+            if run.stage is not RunStage.MATCHING:
+                return
+            _insert_deliveries(run, matches, rate)
+            run.next_event_id, run.last_event_id = left.start, left.stop - 1
+            if not left:
+                run.stage = RunStage.SENDING
+        if not left or time.monotonic() > turn_ends or stopping().is_set():
+            return
+        width = min(_WIDEST_LOOK, len(looked_at) * (4 if len(matches) < BATCH / 4 else 1))
+
+
+def _insert_deliveries(run: RedeliveryRun, matches: Sequence[Match], rate: float | None) -> None:
+    now = clock.now()
+    kept = [match for match in matches if match.event_id is not None]
+    first_slot, gap = max(run.next_send_at or now, now), timedelta(seconds=1 / rate if rate else 0)
+    deliveries = [
+        {
+            "created_at": now,
+            "event_id": match.event_id,
+            "case_id": match.case_id,
+            "destination_id": match.destination_id,
+            "redelivery_id": run.redelivery_id,
+            "run_id": run.id,
+            "status": DeliveryStatus.PENDING,
+            "next_attempt_at": first_slot + position * gap,
+        }
+        for position, match in enumerate(kept)
+    ]
+    insert_rows(Delivery, deliveries)
+    run.next_send_at = first_slot + len(kept) * gap
+    run.matched += len(kept)
+    run.skipped += len(matches) - len(kept)
+    if kept:
+        wake_workers()
+
+
+@contextmanager
+def _writing_gently() -> Iterator[None]:
+    """A transaction, and then a rest in which callbacks have the write lock."""
+    with transaction():
+        began = time.monotonic()
+        yield
+    time.sleep(min(_TURN_SECONDS, (time.monotonic() - began) * _REST_PER_WRITE))
+
+
+def cancel_waiting(run_id: int) -> None:
+    """As many as fit in a turn. A worker comes back for the rest."""
+    waiting = sa.select(Delivery.id).where(Delivery.run_id == run_id, Delivery.status == DeliveryStatus.PENDING)
+    batch = waiting.limit(BATCH).with_for_update(skip_locked=True, key_share=True)
+    turn_ends, canceled = time.monotonic() + _TURN_SECONDS, BATCH
+    while canceled == BATCH and time.monotonic() < turn_ends:
+        with _writing_gently():
+            canceled = change(
+                sa.update(Delivery)
+                .where(Delivery.id.in_(db.session.scalars(batch).all()))
+                .values(status=DeliveryStatus.CANCELED, next_attempt_at=None, finished_at=clock.now())
+            )
+
+
+def finish_if_ended(run_id: int) -> None:
+    """Stores the counts, so that lists need not count, and so that they outlive the deliveries."""
+    if db.session.scalar(sa.select(RedeliveryRun.id).where(RedeliveryRun.id == run_id, has_ended())) is None:
+        return
+    run = find(RedeliveryRun, run_id)
+    counts = progress(run)
+    with transaction():
+        redelivery = find(Redelivery, run.redelivery_id, lock=True)
+        run = find(RedeliveryRun, run_id, lock=True)
+        if run.stage is None or counts.pending:
+            return
+        run.status = RunStatus.CANCELED if run.stage is RunStage.CANCELING else RunStatus.DONE
+        run.stage, run.finished_at = None, clock.now()
+        run.delivered, run.failed, run.canceled = counts.delivered, counts.failed, counts.canceled
+        if redelivery.next_run_at:
+            redelivery.status = RedeliveryStatus.SCHEDULED
+        elif redelivery.status is RedeliveryStatus.RUNNING:
+            redelivery.status, redelivery.finished_at = RedeliveryStatus.DONE, run.finished_at
+
+
+def is_held_up(run: RedeliveryRun, until: datetime) -> bool:
+    """Whether all that is left waits for a paused or failing destination, or for a retry later than `until`."""
+    if run.stage is not RunStage.SENDING:
+        return False
+    open_ones = sa.select(Delivery.id).where(
+        Delivery.run_id == run.id, Delivery.status.in_([DeliveryStatus.PENDING, DeliveryStatus.SENDING])
+    )
+    active = sa.select(Destination.id).where(Destination.status == DestinationStatus.ACTIVE)
+    is_soon = sa.or_(Delivery.attempt_count == 0, Delivery.next_attempt_at <= until)
+    moving = open_ones.where(
+        sa.or_(Delivery.status == DeliveryStatus.SENDING, sa.and_(is_soon, Delivery.destination_id.in_(active)))
+    )
+    return bool(db.session.scalar(sa.select(sa.and_(open_ones.exists(), ~moving.exists()))))
