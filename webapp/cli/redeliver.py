@@ -8,7 +8,7 @@ import click
 
 from webapp import clock
 from webapp.cli.context import actor, opened
-from webapp.delivery.redeliveries.cron import checked_zone
+from webapp.delivery.redeliveries.cron import checked_zone, in_zone
 from webapp.delivery.redeliveries.orders import NewRedelivery, Preview, order_redelivery, preview
 from webapp.delivery.redeliveries.runs import is_held_up
 from webapp.errors import InvalidInput, Refusal
@@ -77,7 +77,7 @@ def redeliver(everything: bool, dry_run: bool, yes: bool, no_wait: bool, **optio
     if not (new.filter.model_fields_set or everything):
         raise click.UsageError("Give a filter, such as --delivery-status failed, or --all for every event.")
     found, is_for_now = preview(new), not new.cron and (new.run_at is None or new.run_at <= clock.now())
-    _print_preview(found, is_for_now, ZoneInfo(options["timezone"] or "UTC"))
+    _print_preview(found, is_for_now, options["timezone"] or "UTC")
     if dry_run or (is_for_now and not found.matched):
         return
     if not yes:
@@ -113,14 +113,14 @@ def _order(
     )
 
 
-def _print_preview(found: Preview, is_for_now: bool, zone: ZoneInfo) -> None:
+def _print_preview(found: Preview, is_for_now: bool, zone: str) -> None:
     click.echo(f"{plural(found.matched, 'delivery', 'deliveries')} to make{'' if is_for_now else ', as of now'}.")
     for share in found.shares:
         click.echo(f"  {share.matched:,} to {share.destination}{' (paused)' if share.is_paused else ''}")
     if found.skipped:
         click.echo(f"{found.skipped:,} skipped: the body is no longer kept.")
     for moment in [] if is_for_now else found.next_runs:
-        click.echo(f"Runs {moment.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}")
+        click.echo(f"Runs {in_zone(moment, zone)}")
 
 
 def _follow(redelivery_id: int, expected: int) -> tuple[Progress, str | None]:

@@ -102,7 +102,8 @@ def _phrases(stored: dict[str, Any]) -> Iterator[str]:
         elif name.endswith("within_seconds"):
             yield f"{'failed' if name.startswith('failed') else 'stored'} in the last {span(value)}"
         elif name == "delivery_status":
-            yield " or ".join(_LATEST_WORDS.get(each, f"delivery {each}") for each in value)
+            if value != ["failed"] or "failed_within_seconds" not in stored:
+                yield " or ".join(_LATEST_WORDS.get(each, f"delivery {each}") for each in value)
         elif name in ("since", "until"):
             yield f"{name} {value[:19].replace('T', ' ').removesuffix(':00')} UTC"
         elif isinstance(value, bool):

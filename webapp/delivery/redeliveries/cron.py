@@ -21,6 +21,11 @@ def explain(line: str) -> str:
     return CronSim(line, clock.now()).explain()
 
 
+def in_zone(moment: datetime, zone: str) -> str:
+    local = moment.astimezone(ZoneInfo(zone))
+    return f"{local:%a} {local.day} {local:%b %Y, %H:%M %Z}"
+
+
 def checked_line(line: str) -> str:
     fields = line.split()
     if len(fields) != 5:

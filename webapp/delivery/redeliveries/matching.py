@@ -69,7 +69,7 @@ def id_range(choice: Choice, newest_event_id: int) -> range:
 
 
 def first_matches(choice: Choice, ids: range, newest_event_id: int, limit: int) -> list[Match]:
-    """The oldest matches among these facts. It costs the same however many events lie outside `ids`."""
+    """Each destination's oldest `limit` matches among these facts. Events outside `ids` cost nothing."""
     inside = sa.or_(
         sa.and_(Event.id.between(ids[0], ids[-1]), _unindexed([Event.repeats_id.is_(None)])),
         sa.and_(Event.repeats_id.between(ids[0], ids[-1]), Event.id + 0 <= newest_event_id),
@@ -80,7 +80,7 @@ def first_matches(choice: Choice, ids: range, newest_event_id: int, limit: int) 
         for to in _recipients(choice)
         for fact_id, event_id, case_id in rows(facts.where(inside, _matches_event(choice, to)))
     ]
-    return sorted(matches)[:limit]
+    return sorted(matches)
 
 
 def is_chosen(choice: Choice) -> Condition:

@@ -1,0 +1,115 @@
+import html
+import re
+
+import pytest
+
+from tests.support.callbacks import accessful
+from tests.support.redeliveries import copy_event, end_deliveries, made_by, settle
+from webapp.store.models.deliveries import Delivery
+
+pytestmark = pytest.mark.parametrize("database", ["sqlite"])
+
+
+def open_form(client, query):
+    """The page's text, and what a browser would send for its form."""
+    page = client.get(f"/redeliveries/new?{query}")
+    assert page.status_code == 200, page.text
+    form = page.text.partition('id="new-redelivery"')[2]
+    fields = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
+    for name, options in re.findall(r'<select[^>]* name="(\w+)"(.*?)</select>', form, re.S):
+        fields += [(name, value) for value in re.findall(r'value="([^"]*)" selected', options)]
+    fields += re.findall(r'name="(when)" value="(\w+)" checked', form)
+    fields += re.findall(r'name="(cron)"[^>]* value="([^"]*)"', form)
+    return page.text, {name: html.unescape(value) for name, value in fields}
+
+
+def test_all_that_match_means_every_page_and_a_double_click_makes_one(app, api, client, event, crm):
+    copy_event(app, event, 119)
+    copy_event(app, event, type="case.running")
+    text, fields = open_form(client, f"list=events&scope=all&type=case.completed&id={event}")
+    assert "120 deliveries" in text
+
+    first, second = (client.post("/redeliveries/new", data=fields) for _ in range(2))
+    settle(app)
+
+    assert first.location == second.location
+    assert len(made_by(api, api.one("/redeliveries"))) == 120
+
+
+@pytest.mark.parametrize("name", ["events", "cases", "receipts", "deliveries"])
+def test_ticked_rows_of_each_list_are_sent_and_no_others(app, api, client, crm, name):
+    api.accept(accessful())
+    ticked = api.accept(accessful())
+    row = api.items(f"/{name}")[0]
+    _, fields = open_form(client, f"list={name}&scope=ticked&id={row['id']}")
+
+    client.post("/redeliveries/new", data=fields)
+    settle(app)
+
+    assert made_by(api, api.one("/redeliveries")) == [(ticked["id"], "crm")]
+
+
+def test_a_link_that_is_not_understood_gives_no_form(api, client, crm):
+    for query in ["sorce=docs", "event_ids=", "id=1", "list=jobs", "list=events&scope=ticked", "list=cases&stat=x"]:
+        page = client.get(f"/redeliveries/new?{query}")
+        assert (page.status_code, 'id="new-redelivery"' in page.text) == (422, False), query
+    assert client.post("/redeliveries/new", data={"when": "now"}).status_code == 422
+    assert api.items("/redeliveries") == []
+
+
+def test_the_nightly_retry_is_one_form_that_shows_three_times(api, client, crm):
+    text, fields = open_form(client, "failed_within_seconds=86400&cron=0+2+*+*+*")
+    assert text.count(", 02:00 UTC") == 3
+
+    shown = client.post("/redeliveries/new", data=fields, follow_redirects=True).text
+
+    assert api.one("/redeliveries")["filter"] == {"delivery_status": ["failed"], "failed_within_seconds": 86_400}
+    assert "At 02:00 every day" in shown
+
+
+def test_the_count_follows_the_form_and_orders_nothing(api, client, crm):
+    text, fields = open_form(client, "destination=crm&delivery_status=none")
+    assert "1 to crm" in text
+
+    changed = fields | {"delivery_status": "failed", "recount": "1"}
+    part = client.post("/redeliveries/new", data=changed, headers={"HX-Request": "true", "HX-Target": "count"})
+
+    assert ("0 deliveries" in part.text, "<form" in part.text) == (True, False)
+    assert api.items("/redeliveries") == []
+
+
+def test_a_mistake_is_shown_beside_its_field(api, client, crm):
+    client.set_cookie("timezone", "Europe/Berlin")
+    _, fields = open_form(client, "")
+    for typed, field, words in [
+        ({"when": "at", "run_at": "2030-03-31T02:30"}, "run_at", "not exist in Europe/Berlin"),
+        ({"when": "at", "run_at": "2020-01-01T02:30"}, "run_at", "in the past"),
+        ({"when": "at"}, "run_at", "required"),
+        ({"when": "cron", "cron": "0 0 31 4 *"}, "cron", "not a possible"),
+        ({"when": "cron", "cron": ""}, "cron", "not be empty"),
+        ({"rate_per_second": "-1"}, "rate_per_second", "0.01"),
+        ({"source": "gone"}, "source", "no source"),
+        ({"period": "x"}, "period", "integer"),
+    ]:
+        page = client.post("/redeliveries/new", data=fields | typed)
+        assert page.status_code == 422
+        assert words in page.text.partition(f'id="notes-{field}"')[2].partition("</div>")[0], typed
+    assert api.items("/redeliveries") == []
+
+
+def test_a_viewer_follows_and_an_operator_cancels(app, api, sign_in, event, crm):
+    order = api.post("/redeliveries", {"filter": {"q": ["report", "<b>x</b>"]}})
+    path, viewer = f"/redeliveries/{order['id']}", sign_in("viewer")
+    copy_event(app, event)
+    settle(app)
+    end_deliveries(app, "delivered", Delivery.event_id == event)
+
+    for page in (viewer.get("/redeliveries").text, viewer.get(path).text):
+        assert ("1 of 2 delivered" in page, "<b>x</b>" in page) == (True, False)
+    assert "running" in viewer.get("/redeliveries.csv").text
+    assert viewer.post(f"{path}/cancel").status_code == viewer.get("/redeliveries/new").status_code == 403
+
+    sign_in("operator").post(f"{path}/cancel")
+
+    assert "by operator-" in viewer.get(path).text
+    assert api.one("/redeliveries")["canceled"] == 1

@@ -1,0 +1,68 @@
+"""Events in bulk, and redeliveries driven a step at a time, with no dispatcher to send them."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from tests.support.waiting import eventually
+from webapp import clock
+from webapp.delivery.redeliveries import jobs, runs
+from webapp.store.bulk import insert_rows, reserve_ids
+from webapp.store.database import change, db, rows, transaction
+from webapp.store.leases import claim
+from webapp.store.models.deliveries import Delivery
+from webapp.store.models.events import Event
+from webapp.store.models.redeliveries import RedeliveryRun, RunStage
+
+
+def copy_event(app, event_id, count=1, **changes):
+    """More events like this one, with its body and no deliveries. Gives their ids."""
+    with app.app_context(), transaction():
+        (model,) = rows(sa.select(Event.__table__).where(Event.id == event_id))
+        ids = reserve_ids(Event, count)
+        own = [{"id": i, "identity": b"copy %d" % i, "external_id": f"copy-{i}"} for i in ids]
+        insert_rows(Event, [{**model._asdict(), **each, **changes} for each in own])
+        return ids
+
+
+def update(app, model, *conditions, **values):
+    with app.app_context():
+        change(sa.update(model).where(*conditions).values(**values))
+
+
+def end_deliveries(app, status, *conditions, ago=timedelta()):
+    waiting = Delivery.status == "pending"
+    update(app, Delivery, waiting, *conditions, status=status, next_attempt_at=None, finished_at=clock.now() - ago)
+
+
+def take_turn():
+    for lease in claim(RedeliveryRun, RedeliveryRun.stage == RunStage.MATCHING):
+        with lease:
+            runs.take_turn(lease)
+
+
+def settle(app):
+    """Runs the scheduled job until it has nothing more to do."""
+
+    def is_idle():
+        with app.app_context():
+            jobs.advance()
+            at_work = sa.or_(RedeliveryRun.stage == RunStage.MATCHING, RedeliveryRun.lease_token.is_not(None))
+            return not db.session.scalar(sa.select(sa.exists().where(at_work))) and not jobs.has_work()
+
+    eventually(is_idle)
+
+
+def made_by(api, redelivery):
+    """The (event id, destination) of each of its deliveries, oldest first."""
+    deliveries = api.items("/deliveries", redelivery=redelivery["id"])
+    return [(each["event_id"], each["destination"]) for each in reversed(deliveries)]
+
+
+def reread(api, redelivery):
+    return api.get(f"/redeliveries/{redelivery['id']}")
+
+
+def wait_until(api, redelivery, status="done", timeout=60):
+    eventually(lambda: reread(api, redelivery)["status"] == status, timeout, interval=0.1)
+    return reread(api, redelivery)
