@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from webapp import clock
 from webapp.access.audit import Actor, audit
+from webapp.documents.pacing import locked_pace
 from webapp.errors import Conflict
 from webapp.intake.catalog import source_config
 from webapp.outbound import Policy
@@ -11,7 +12,6 @@ from webapp.providers import PROVIDERS
 from webapp.providers.api import Account, Api, KeyRefused
 from webapp.store.database import change, transaction
 from webapp.store.install import current
-from webapp.store.models.polls import Pace
 from webapp.store.models.sources import Source
 
 
@@ -47,8 +47,7 @@ def mark_key_accepted(source_id: int) -> None:
     with transaction():
         marked = (Source.id == source_id, Source.api_key_refused_at.is_not(None))
         if change(sa.update(Source).where(*marked).values(api_key_refused_at=None)):
-            # Planning the source again takes up whatever was waiting for the key.
-            change(sa.update(Pace).where(Pace.source_id == source_id).values(planned_version=0))
+            locked_pace(source_id).asked_at = clock.now()  # takes up whatever was waiting for the key
 
 
 def check_key(source: Source, actor: Actor) -> None:

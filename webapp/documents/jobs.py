@@ -1,3 +1,38 @@
-from webapp.store.jobs import Job
+from datetime import timedelta
 
-JOBS: list[Job] = []
+from webapp import clock
+from webapp.documents import planning
+from webapp.documents.rounds import FETCHES, POLLS
+from webapp.queries.polls import latest_poll_id, polls_after, results_kept_since
+from webapp.store.jobs import Job
+from webapp.text import plural
+
+
+def _poll() -> str | None:
+    before = latest_poll_id()
+    POLLS.run()
+    tally = polls_after(before)
+    return f"{tally}." if tally.made else None
+
+
+def _fetch() -> str | None:
+    started_at = clock.now()
+    FETCHES.run()
+    kept = results_kept_since(started_at)
+    return f"Kept {plural(kept, 'result')}." if kept else None
+
+
+_MINUTE = timedelta(minutes=1)
+
+JOBS = [
+    Job("reconcile", "Poll quiet cases", _poll, _MINUTE, POLLS.has_work),
+    Job("fetch_results", "Fetch results", _fetch, _MINUTE, FETCHES.has_work),
+    Job("plan_cases", "Plan polls for changed cases", planning.plan_marked_cases, _MINUTE, planning.any_marked),
+    Job(
+        "plan_sources",
+        "Plan polls for changed sources",
+        planning.plan_changed_sources,
+        15 * _MINUTE,
+        planning.any_source_changed,
+    ),
+]

@@ -1,23 +1,30 @@
-"""Kept results: finding one, and giving it up."""
+"""Kept results: ordering one, finding it, and giving it up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO
 
 import sqlalchemy as sa
 
 from webapp import clock
-from webapp.errors import NotFound
+from webapp.access.audit import Actor, audit
+from webapp.documents.accounts import account_of, api_of
+from webapp.errors import Conflict, NotFound
+from webapp.providers.facts import CaseState
 from webapp.store import files
 from webapp.store.database import change, db, find, transaction
 from webapp.store.models.cases import Case
+from webapp.store.models.deliveries import Delivery
+from webapp.store.models.events import Event
 from webapp.store.models.results import Result, ResultStatus
+from webapp.store.wakeups import wake_workers
 
 _WHY_ABSENT = {
     None: "has no kept result",
     ResultStatus.PENDING: "has no kept result yet; it is being fetched",
     ResultStatus.FAILED: "has no kept result, because fetching it failed",
-    ResultStatus.SKIPPED: "was imported, and its result has not been fetched",
+    ResultStatus.SKIPPED: "has no kept result, because none was asked for",
     ResultStatus.REMOVED: "no longer has its result, which was pruned or erased",
 }
 
@@ -41,6 +48,53 @@ def open_result(case_id: int) -> OpenResult:
         raise NotFound(f"Case {case_id} {_WHY_ABSENT[result.status if result else None]}.")
     file = result.file
     return OpenResult(files.open_file(file.key), result.filename or f"case-{case_id}", file.size, file.sha256)
+
+
+def reveal_result(case_id: int, actor: Actor) -> OpenResult:
+    if find(Case, case_id).has_result:
+        audit(actor, "downloaded the result of", "case", case_id)
+    return open_result(case_id)
+
+
+def new_result(case: Case, status: ResultStatus, now: datetime) -> Result:
+    due_at = now if status is ResultStatus.PENDING else None
+    result = Result(case_id=case.id, source_id=case.source_id, status=status, due_at=due_at)
+    db.session.add(result)
+    return result
+
+
+def start_over(result: Result, now: datetime) -> None:
+    """The last error stays on show until there is a new outcome."""
+    result.status, result.due_at, result.failures = ResultStatus.PENDING, now, 0
+
+
+def order_result(case_id: int, actor: Actor) -> Result:
+    """Has the file fetched now, whether or not the source keeps results."""
+    with transaction():
+        case, now = find(Case, case_id, lock=True), clock.now()
+        account_of(case.source, needs_key=not api_of(case.source).has_result_links)
+        if case.state is not CaseState.COMPLETED:
+            raise Conflict(f"Case {case.id} has not completed, so it has no result.")
+        if case.erased_at:
+            raise Conflict(f"Case {case.id} was erased, so its result is not fetched again.")
+        if case.has_result:
+            raise Conflict(f"The result of case {case.id} is kept already.")
+        result = result_of(case.id, lock=True) or new_result(case, ResultStatus.PENDING, now)
+        start_over(result, now)
+        audit(actor, "ordered the result of", "case", case.id)
+    return result
+
+
+def release_deliveries(case_id: int, now: datetime) -> None:
+    """Those that were waiting for the case's result go now. Call it with the case locked."""
+    waiting = sa.update(Delivery).where(
+        Delivery.event_id.in_(sa.select(Event.id).where(Event.case_id == case_id)),
+        Delivery.awaits_result,
+        Delivery.next_attempt_at.is_not(None),
+        Delivery.attempt_count == 0,
+    )
+    if change(waiting.values(next_attempt_at=now, awaits_result=False)):
+        wake_workers()
 
 
 def remove_results(case_ids: Sequence[int]) -> None:

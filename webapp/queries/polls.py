@@ -1,9 +1,76 @@
+"""What polling and fetching have done."""
+
+from dataclasses import dataclass
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from webapp.queries.paging import Item
+from webapp.store.database import db
+from webapp.store.models.polls import Poll, Problem, Watch
+from webapp.store.models.results import Result, ResultStatus
+from webapp.text import plural
 
 
 class PollItem(Item):
     provider_status: str | None
+    stage: str | None
     error: str | None
+    event_id: int | None
     created_at: datetime
+
+
+class WatchItem(Item):
+    due_at: datetime | None
+    problem: Problem | None
+    problem_at: datetime | None
+
+
+class FileItem(Item):
+    size: int
+    sha256: str
+
+
+class ResultItem(Item):
+    status: ResultStatus
+    error: str | None
+    due_at: datetime | None
+    filename: str | None
+    content_type: str | None
+    kept_at: datetime | None
+    file: FileItem | None
+
+
+@dataclass(frozen=True)
+class PollTally:
+    made: int
+    changed: int
+    failed: int
+
+    def __str__(self) -> str:
+        return f"{plural(self.made, 'poll')}: {self.changed:,} found a change, {self.failed:,} failed"
+
+
+def watch_of(case_id: int) -> Watch | None:
+    return db.session.scalar(sa.select(Watch).where(Watch.case_id == case_id))
+
+
+def latest_poll(case_id: int) -> Poll | None:
+    # "+ 0" keeps the planner on the case's index.
+    query = sa.select(Poll).where(Poll.case_id == case_id).order_by((Poll.id + 0).desc())
+    return db.session.scalar(query.limit(1))
+
+
+def latest_poll_id() -> int:
+    return db.session.scalar(sa.select(sa.func.max(Poll.id))) or 0
+
+
+def polls_after(poll_id: int, source_id: int | None = None) -> PollTally:
+    counts = map(sa.func.count, (Poll.id, Poll.event_id, Poll.error))
+    of_source = [Poll.source_id == source_id] if source_id else []
+    return PollTally(*db.session.execute(sa.select(*counts).where(Poll.id > poll_id, *of_source)).one())
+
+
+def results_kept_since(moment: datetime, source_id: int | None = None) -> int:
+    query = sa.select(sa.func.count(Result.id)).where(Result.kept_at >= moment)
+    return db.session.scalar(query.where(Result.source_id == source_id) if source_id else query) or 0

@@ -35,7 +35,7 @@ class Watch(LeasedRow):
 
     __tablename__ = "watches"
     __table_args__ = (
-        index("source_id", "due_at", where="due_at IS NOT NULL"),
+        index("source_id", "is_history", "due_at", where="due_at IS NOT NULL"),
         index("source_id", "problem_at", where="problem_at IS NOT NULL"),
     )
 
@@ -66,3 +66,4 @@ class Pace(Row):
     spent_until: Mapped[datetime]  # the polls made so far have used up the rate until then
     paused_until: Mapped[datetime | None]  # after a 429
     planned_version: Mapped[int]  # the version of the source for which its open cases were planned
+    asked_at: Mapped[datetime | None]  # an order to poll them all now, until that is planned

@@ -13,7 +13,7 @@ class ResultStatus(StrEnum):
     PENDING = "pending"
     KEPT = "kept"
     FAILED = "failed"
-    SKIPPED = "skipped"  # imported history, which is fetched only on request
+    SKIPPED = "skipped"  # fetched only on request: imported history, or the source stopped keeping results
     REMOVED = "removed"  # pruned or erased
 
 

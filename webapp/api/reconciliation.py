@@ -1,0 +1,75 @@
+from flask import Response
+from pydantic import BaseModel, Field
+
+from webapp.api.routing import Routes, idempotency_key
+from webapp.documents import accounts, reconciling, results
+from webapp.providers.api import ApiError, KeyRefused
+from webapp.queries.polls import PollItem, ResultItem, WatchItem, watch_of
+from webapp.queries.sources import source_named
+from webapp.store.database import find
+from webapp.store.models.access import Role
+from webapp.store.models.cases import Case
+from webapp.web.guard import actor
+from webapp.web.results import result_download
+
+routes = Routes("reconciliation")
+
+
+class Ordered(BaseModel):
+    matched: int
+
+
+class KeyCheck(BaseModel):
+    accepted: bool | None = Field(description="Null if the provider gave no usable answer.")
+    error: str | None = None
+
+
+class FollowUp(BaseModel):
+    polling: WatchItem | None
+    result: ResultItem | None
+
+
+@routes.post("/sources/<name>/reconcile", Role.OPERATOR, 202, idempotent=True)
+def reconcile_source(name: str) -> Ordered:
+    """Has all its open cases polled now."""
+    return Ordered(matched=reconciling.order_reconciliation(source_named(name), actor(), idempotency_key()))
+
+
+@routes.post("/sources/<name>/check-key", Role.OPERATOR)
+def check_key(name: str) -> KeyCheck:
+    """Asks the provider whether it takes the API key. If it does, polling resumes."""
+    try:
+        accounts.check_key(source_named(name), actor())
+    except ApiError as error:
+        return KeyCheck(accepted=False if isinstance(error, KeyRefused) else None, error=str(error))
+    return KeyCheck(accepted=True)
+
+
+@routes.post("/sources/<name>/fetch-results", Role.OPERATOR, 202)
+def fetch_results(name: str) -> Ordered:
+    """Has every result that could not be fetched tried again."""
+    return Ordered(matched=reconciling.order_results(source_named(name), actor()))
+
+
+@routes.post("/cases/<int:case_id>/check", Role.OPERATOR)
+def check_case(case_id: int) -> PollItem:
+    """Polls the case now, and gives what the provider said."""
+    return PollItem.model_validate(reconciling.check_case(case_id, actor()))
+
+
+@routes.get("/cases/<int:case_id>/follow-up")
+def get_follow_up(case_id: int) -> FollowUp:
+    """When the case is polled next, and how its result stands."""
+    found = {"polling": watch_of(find(Case, case_id).id), "result": results.result_of(case_id)}
+    return FollowUp.model_validate(found, from_attributes=True)
+
+
+@routes.get("/cases/<int:case_id>/result", Role.OPERATOR)
+def get_result(case_id: int) -> Response:
+    """The kept file. Its `ETag` is its SHA-256."""
+    return result_download(results.reveal_result(case_id, actor()))
+
+
+@routes.post("/cases/<int:case_id>/fetch-result", Role.OPERATOR, 202)
+def fetch_result(case_id: int) -> ResultItem:
+    return ResultItem.model_validate(results.order_result(case_id, actor()))
