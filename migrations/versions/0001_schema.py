@@ -321,6 +321,7 @@ def upgrade() -> None:
         sa.Column("spent_until", columns.Instant(), nullable=False),
         sa.Column("paused_until", columns.Instant(), nullable=True),
         sa.Column("planned_version", sa.BigInteger(), nullable=False),
+        sa.Column("asked_at", columns.Instant(), nullable=True),
         sa.ForeignKeyConstraint(
             ["source_id"], ["sources.id"], name=op.f("fk_paces_source_id"), ondelete="CASCADE"
         ),
@@ -510,9 +511,9 @@ def upgrade() -> None:
         sa.Column("due_at", columns.Instant(), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
         sa.Column("stage", sa.String(32), nullable=True),
-        sa.Column("first_event_id", sa.BigInteger(), nullable=False),
-        sa.Column("next_event_id", sa.BigInteger(), nullable=False),
-        sa.Column("last_event_id", sa.BigInteger(), nullable=False),
+        sa.Column("newest_event_id", sa.BigInteger(), nullable=False),
+        sa.Column("next_event_id", sa.BigInteger(), nullable=True),
+        sa.Column("last_event_id", sa.BigInteger(), nullable=True),
         sa.Column("next_send_at", columns.Instant(), nullable=True),
         sa.Column("matched", sa.BigInteger(), nullable=False),
         sa.Column("skipped", sa.BigInteger(), nullable=False),
@@ -520,6 +521,8 @@ def upgrade() -> None:
         sa.Column("failed", sa.BigInteger(), nullable=False),
         sa.Column("canceled", sa.BigInteger(), nullable=False),
         sa.Column("finished_at", columns.Instant(), nullable=True),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", columns.Instant(), nullable=True),
         sa.ForeignKeyConstraint(
             ["redelivery_id"],
             ["redeliveries.id"],
@@ -649,9 +652,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(
-        op.f("ix_watches_source_id_due_at"),
+        op.f("ix_watches_source_id_is_history_due_at"),
         "watches",
-        ["source_id", "due_at"],
+        ["source_id", "is_history", "due_at"],
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
