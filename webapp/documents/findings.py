@@ -113,7 +113,13 @@ def _is_news(case: Case, watch: Watch, question: Question, status: Status) -> bo
 
 
 def _record_event(
-    case: Case, poll: Poll, question: Question, status: Status, link: Link | None, known: Catalog, forward: bool
+    case: Case,
+    poll: Poll,
+    question: Question,
+    status: Status,
+    link: Link | None,
+    known: Catalog,
+    forward: bool,
 ) -> None:
     db.session.flush()
     # Callbacks may give whole seconds. With a fraction, `queued` would outrank a `running` of the same second.

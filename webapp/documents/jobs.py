@@ -27,7 +27,9 @@ _MINUTE = timedelta(minutes=1)
 JOBS = [
     Job("reconcile", "Poll quiet cases", _poll, _MINUTE, POLLS.has_work),
     Job("fetch_results", "Fetch results", _fetch, _MINUTE, FETCHES.has_work),
-    Job("plan_cases", "Plan polls for changed cases", planning.plan_marked_cases, _MINUTE, planning.any_marked),
+    Job(
+        "plan_cases", "Plan polls for changed cases", planning.plan_marked_cases, _MINUTE, planning.any_marked
+    ),
     Job(
         "plan_sources",
         "Plan polls for changed sources",

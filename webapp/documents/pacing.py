@@ -34,7 +34,9 @@ def pause(source_id: int, retry_after: float | None) -> None:
     """After a 429, no poll or download of the source starts for a while."""
     with transaction():
         pace = locked_pace(source_id)
-        pace.paused_until = max(pace.paused_until or EPOCH, clock.now() + backoff.after_rate_limit(retry_after))
+        pace.paused_until = max(
+            pace.paused_until or EPOCH, clock.now() + backoff.after_rate_limit(retry_after)
+        )
 
 
 def paused_until(source_id: int) -> datetime | None:

@@ -60,6 +60,8 @@ def _item(job: jobs.Job, row: JobRow | None) -> JobItem:
     )
     if row is None:
         return item
-    last_run = {name: getattr(row, name) for name in ("started_at", "finished_at", "outcome", "found", "found_at")}
+    last_run = {
+        name: getattr(row, name) for name in ("started_at", "finished_at", "outcome", "found", "found_at")
+    }
     is_running = row.lease_until is not None and row.lease_until > clock.now()
     return item.model_copy(update={**last_run, "is_running": is_running, "next_run_at": row.due_at})
