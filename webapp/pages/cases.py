@@ -14,7 +14,7 @@ from webapp.pages.urls import link
 from webapp.providers import PROVIDERS
 from webapp.providers.facts import CaseState
 from webapp.queries.cases import CaseFilter
-from webapp.queries.history import case_history, history_item
+from webapp.queries.history import MOST_OF_EACH, case_history, history_item
 from webapp.queries.paging import walk
 from webapp.queries.sources import all_sources
 from webapp.store.database import db, find
@@ -50,11 +50,14 @@ def show(case_id: int) -> Response:
 
 
 def _show(case: Case, note_form: Form) -> Response:
+    history = case_history(case)
+    parts = (history.events, history.receipts, history.polls, history.deliveries, history.attempts)
     return render(
         "cases/show.html",
         case=case,
         provider=PROVIDERS[case.source.provider],
-        history=(history := case_history(case)),
+        history=history,
+        is_cut=MOST_OF_EACH in map(len, parts),
         timeline=timeline(history),
         replaces=case.replaces_id and db.session.get(Case, case.replaces_id),
         replaced_by=case.replaced_by_id and db.session.get(Case, case.replaced_by_id),

@@ -11,10 +11,9 @@ from werkzeug.datastructures import MultiDict
 
 from webapp import clock
 from webapp.errors import Conflict, InvalidInput
-from webapp.inputs import describe
 from webapp.pages.times import instant, read_local_time
 from webapp.pages.urls import link
-from webapp.pages.wording import sentence
+from webapp.pages.wording import mistakes
 from webapp.queries import paging
 from webapp.queries.paging import Listed, ListFilter
 
@@ -84,7 +83,7 @@ def listing(kind: type[ListFilter[Listed]]) -> Listing[Listed]:
         matching = kind.from_query(args)
         found = paging.page(matching, cursor, _page_size())
     except (ValidationError, InvalidInput) as error:
-        return Listing(args.to_dict(flat=False), error=sentence(describe(error)))
+        return Listing(args.to_dict(flat=False), error=mistakes(error))
     return Listing(
         args.to_dict(flat=False),
         found.items,

@@ -12,11 +12,10 @@ from pydantic import ValidationError
 from werkzeug import Response as AnyResponse
 
 from webapp.errors import InvalidInput, Refusal
-from webapp.inputs import describe
 from webapp.pages.forms import Form
 from webapp.pages.lists import Listing
 from webapp.pages.urls import back
-from webapp.pages.wording import sentence
+from webapp.pages.wording import mistakes, sentence
 
 Arguments = ParamSpec("Arguments")
 
@@ -49,7 +48,7 @@ def action(view: Callable[Arguments, str | AnyResponse]) -> Callable[Arguments, 
         try:
             result = view(*args, **kwargs)
         except (ValidationError, InvalidInput) as error:
-            return done(sentence(describe(error)), category="error")
+            return done(mistakes(error), category="error")
         except Refusal as refusal:
             return done(sentence(str(refusal)), category="error")
         return done(result) if isinstance(result, str) else result

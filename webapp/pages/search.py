@@ -1,5 +1,6 @@
 """One box for a file name, a reference, an error or any id."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +21,8 @@ from webapp.store.models.destinations import Destination
 from webapp.store.models.events import Event
 from webapp.store.models.receipts import Receipt
 from webapp.store.models.sources import Source
-from webapp.store.models.submissions import Submission
+from webapp.store.models.submissions import Submission, SubmissionStatus
+from webapp.store.search import search_text
 from webapp.text import clean, fold
 from webapp.web.guard import requires
 
@@ -28,6 +30,7 @@ blueprint = Blueprint("search", __name__)
 
 SHOWN = 10
 LONGEST_QUERY = 500
+_LATEST_SUBMISSIONS = 2000
 _NUMBERED: dict[str, Any] = {
     "cases": Case,
     "events": Event,
@@ -53,7 +56,8 @@ def results() -> Response:
     return render(
         "search/results.html",
         text=text,
-        shortcuts=[*_by_number(text), *_by_name(text)],
+        shortcuts=[*_by_number(text), *_by_name(text), *_by_webhook_id(text)],
+        submissions=_submissions_without_case(text),
         cases=page(CaseFilter.model_validate({"q": text}), limit=SHOWN),
         events=page(EventFilter.model_validate({"q": text}), limit=SHOWN),
     )
@@ -77,3 +81,30 @@ def _by_name(text: str) -> list[Shortcut]:
         for name in db.session.scalars(sa.select(model.name).order_by(model.name))
         if fold(text) in fold(name)
     ]
+
+
+def _by_webhook_id(text: str) -> list[Shortcut]:
+    """The id by which destinations know an event, or its start."""
+    found = re.fullmatch(r"msg_([0-9a-f]{4,64})", text.lower())
+    if found is None:
+        return []
+    digits = found[1]
+    lowest, highest = bytes.fromhex(digits + "0" * (len(digits) % 2)), bytes.fromhex(digits.ljust(64, "f"))
+    event_ids = db.session.scalars(
+        sa.select(Event.id).where(Event.identity.between(lowest, highest)).limit(SHOWN)
+    )
+    return [Shortcut(f"Event {event_id}", link(f"/events/{event_id}")) for event_id in event_ids]
+
+
+def _submissions_without_case(text: str) -> list[sa.Row[Any]]:
+    """Documents that are waiting, or that never reached the provider. No index holds their text."""
+    texts = (Submission.filename, Submission.reference, Submission.error)
+    query = sa.select(Submission.id, Submission.status, Submission.created_at, *texts)
+    query = query.where(Submission.case_id.is_(None)).order_by(Submission.created_at.desc())
+    matches = [
+        row
+        for status in set(SubmissionStatus) - {SubmissionStatus.SENT, SubmissionStatus.QUOTA_EXCEEDED}
+        for row in db.session.execute(query.where(Submission.status == status).limit(_LATEST_SUBMISSIONS))
+        if fold(text) in search_text(row.filename, row.reference, row.error)
+    ]
+    return sorted(matches, key=lambda row: row.id, reverse=True)[:SHOWN]

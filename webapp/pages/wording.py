@@ -4,6 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import ValidationError
+
+from webapp.errors import InvalidInput
+from webapp.inputs import problems
 from webapp.pages.urls import as_text
 
 _ACRONYMS = {"api": "API", "id": "id", "url": "URL", "json": "JSON", "sha256": "SHA-256", "q": "text"}
@@ -52,6 +56,11 @@ def words(name: object) -> str:
 
 def sentence(text: str) -> str:
     return _capitalised(text) + ("" if text.endswith((".", "?", "!")) else ".")
+
+
+def mistakes(error: ValidationError | InvalidInput) -> str:
+    found = problems(error).items()
+    return " ".join(sentence(f"{words(field)}: {message}" if field else message) for field, message in found)
 
 
 def number(value: float | None) -> str:

@@ -50,7 +50,7 @@ def test_a_filter_that_is_not_understood_shows_and_exports_nothing(client, cases
         ("since=yesterday", "Since"),
         ("since=0001-01-01T00:00", "Since"),
         ("handled=true&handled=false", "Handled"),
-        ("case_ids=99999999999999999999", "Case_ids"),
+        ("case_ids=99999999999999999999", "Case ids"),
         ("%00=%00", "is not known"),
     ]:
         response = client.get(f"/cases?{query}")

@@ -29,3 +29,15 @@ def test_a_number_or_a_name_leads_straight_to_its_item(client, api):
     assert "Go to Case 1 Event 1 Receipt 1" in text_of(client.get("/search?q=%231"))
     assert links_of(client.get("/search?q=DOC"), "^/sources/docs$")
     assert "Nothing matches" in text_of(client.get("/search?q=zebra"))
+
+
+def test_the_id_that_a_destination_saw_finds_its_event(client, api, handler, worker):
+    api.add_source()
+    api.post("/destinations", {"name": "crm", "url": handler.url})
+    api.accept(accessful())
+    (received,) = handler.wait_for()
+    api.accept(accessful())
+    webhook_id = received.headers["webhook-id"]
+    assert webhook_id in client.get("/events/1").text
+    for text in (webhook_id, webhook_id[:15].upper()):
+        assert links_of(client.get(f"/search?q={text}"), r"^/events/\d") == ["/events/1"]
