@@ -11,6 +11,17 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "alert_channels",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alert_channels")),
+        sa.UniqueConstraint("name", name=op.f("uq_alert_channels_name")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "audit_entries",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -36,6 +47,15 @@ def upgrade() -> None:
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_bodies")),
         sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "counted_rows",
+        sa.Column("subject", sa.BigInteger(), nullable=False),
+        sa.Column("row_id", sa.BigInteger(), nullable=False),
+        sa.Column("changed_at", columns.Instant(), nullable=False),
+        sa.Column("share", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("subject", "row_id", name=op.f("pk_counted_rows")),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "destinations",
@@ -99,6 +119,60 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_idempotency_keys_created_at"), "idempotency_keys", ["created_at"])
     op.create_table(
+        "incidents",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("kind", sa.String(32), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("first_seen_at", columns.Instant(), nullable=False),
+        sa.Column("last_seen_at", columns.Instant(), nullable=False),
+        sa.Column("counts_from", columns.Instant(), nullable=True),
+        sa.Column("acknowledged_at", columns.Instant(), nullable=True),
+        sa.Column("acknowledged_by", sa.Text(), nullable=True),
+        sa.Column("resolved_at", columns.Instant(), nullable=True),
+        sa.Column("resolved_by", sa.Text(), nullable=True),
+        sa.Column("announced_at", columns.Instant(), nullable=True),
+        sa.Column("owes_all_clear", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_incidents")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_incidents_announced_at"),
+        "incidents",
+        ["announced_at"],
+        sqlite_where=sa.text("announced_at IS NOT NULL"),
+        postgresql_where=sa.text("announced_at IS NOT NULL"),
+    )
+    op.create_index(op.f("ix_incidents_created_at"), "incidents", ["created_at"])
+    op.create_index(op.f("ix_incidents_kind_created_at"), "incidents", ["kind", "created_at"])
+    op.create_index(
+        op.f("ix_incidents_kind_subject_cause"),
+        "incidents",
+        ["kind", "subject", "cause"],
+        unique=True,
+        sqlite_where=sa.text("resolved_at IS NULL"),
+        postgresql_where=sa.text("resolved_at IS NULL"),
+    )
+    op.create_index(
+        op.f("ix_incidents_resolved_at"),
+        "incidents",
+        ["resolved_at"],
+        sqlite_where=sa.text("owes_all_clear"),
+        postgresql_where=sa.text("owes_all_clear"),
+    )
+    op.create_index(
+        op.f("ix_incidents_resolved_by"),
+        "incidents",
+        ["resolved_by"],
+        sqlite_where=sa.text("resolved_by IS NOT NULL"),
+        postgresql_where=sa.text("resolved_by IS NOT NULL"),
+    )
+    op.create_index(op.f("ix_incidents_status_created_at"), "incidents", ["status", "created_at"])
+    op.create_table(
         "jobs",
         sa.Column("id", columns.RowId, nullable=False),
         sa.Column("created_at", columns.Instant(), nullable=False),
@@ -121,6 +195,15 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_marks")),
     )
+    op.create_table(
+        "outages",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("began_at", columns.Instant(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outages")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_outages_created_at"), "outages", ["created_at"])
     op.create_table(
         "rejection_tallies",
         sa.Column("pool", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -150,6 +233,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_resubmissions_created_at"), "resubmissions", ["created_at"])
     op.create_index(op.f("ix_resubmissions_status_created_at"), "resubmissions", ["status", "created_at"])
+    op.create_table(
+        "rollups",
+        sa.Column("grain", sa.BigInteger(), nullable=False),
+        sa.Column("measure", sa.BigInteger(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("grain", "measure", "start", "owner", "label", name=op.f("pk_rollups")),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "sign_in_tallies",
         sa.Column("name_hash", sa.LargeBinary(), nullable=False),
@@ -220,6 +314,46 @@ def upgrade() -> None:
         sa.Column("started_at", columns.Instant(), nullable=False),
         sa.Column("seen_at", columns.Instant(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_workers")),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("id", columns.RowId, nullable=False),
+        sa.Column("created_at", columns.Instant(), nullable=False),
+        sa.Column("channel_id", sa.BigInteger(), nullable=False),
+        sa.Column("incident_id", sa.BigInteger(), nullable=True),
+        sa.Column("occasion", sa.String(32), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("status", sa.String(32), nullable=False),
+        sa.Column("attempt_count", sa.BigInteger(), nullable=False),
+        sa.Column("next_attempt_at", columns.Instant(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("lease_token", sa.Text(), nullable=True),
+        sa.Column("lease_until", columns.Instant(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["channel_id"], ["alert_channels.id"], name=op.f("fk_alerts_channel_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["incident_id"], ["incidents.id"], name=op.f("fk_alerts_incident_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_alerts")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_alerts_channel_id_id"), "alerts", ["channel_id", "id"])
+    op.create_index(op.f("ix_alerts_created_at"), "alerts", ["created_at"])
+    op.create_index(
+        op.f("ix_alerts_incident_id"),
+        "alerts",
+        ["incident_id"],
+        sqlite_where=sa.text("incident_id IS NOT NULL"),
+        postgresql_where=sa.text("incident_id IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_alerts_next_attempt_at"),
+        "alerts",
+        ["next_attempt_at"],
+        sqlite_where=sa.text("next_attempt_at IS NOT NULL"),
+        postgresql_where=sa.text("next_attempt_at IS NOT NULL"),
     )
     op.create_table(
         "cases",
@@ -312,6 +446,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_cases_source_id_created_at"), "cases", ["source_id", "created_at"])
     op.create_index(op.f("ix_cases_state_created_at"), "cases", ["state", "created_at"])
+    op.create_index(
+        "ix_cases_unsettled",
+        "cases",
+        ["source_id", "state", "updated_at"],
+        sqlite_where=sa.text(
+            "(state = 'failed' OR state = 'quota_exceeded') AND handled_at IS NULL AND replaced_by_id IS NULL"
+        ),
+        postgresql_where=sa.text(
+            "(state = 'failed' OR state = 'quota_exceeded') AND handled_at IS NULL AND replaced_by_id IS NULL"
+        ),
+    )
     op.create_index(op.f("ix_cases_updated_at"), "cases", ["updated_at"])
     op.create_table(
         "paces",
@@ -777,6 +922,13 @@ def upgrade() -> None:
         ["reason", "created_at"],
         sqlite_where=sa.text("reason IS NOT NULL"),
         postgresql_where=sa.text("reason IS NOT NULL"),
+    )
+    op.create_index(
+        op.f("ix_receipts_recovered_at"),
+        "receipts",
+        ["recovered_at"],
+        sqlite_where=sa.text("recovered_at IS NOT NULL"),
+        postgresql_where=sa.text("recovered_at IS NOT NULL"),
     )
     op.create_index(op.f("ix_receipts_source_name_created_at"), "receipts", ["source_name", "created_at"])
     op.create_table(

@@ -1,3 +1,10 @@
+from datetime import timedelta
+
+from webapp.monitoring.incidents.tracking import review_incidents
+from webapp.monitoring.rollups.counting import catch_up, has_news
 from webapp.store.jobs import Job
 
-JOBS: list[Job] = []
+JOBS = [
+    Job("rollups", "Count for charts and reports", catch_up, timedelta(minutes=1), has_news),
+    Job("incidents", "Look for incidents", review_incidents, timedelta(seconds=5)),
+]

@@ -6,6 +6,7 @@ from pydantic import AliasPath, Field
 
 from webapp.inputs import Id, LongText, Text
 from webapp.providers.facts import CaseState
+from webapp.queries.incidents import cases_of_incident
 from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
 from webapp.queries.sources import from_sources
 from webapp.store.models.cases import Case, case_key
@@ -43,6 +44,9 @@ class CaseFilter(ListFilter[Case]):
     reference: AnyOf[Text]
     handled: bool | None = None
     q: AnyOf[Text] = Field(description="A literal substring of the id, title, reference, status or error.")
+    incident: Id | None = Field(
+        default=None, description="This incident's cases that are not yet dealt with."
+    )
     case_ids: AnyOf[Id]
 
     def conditions(self) -> Iterator[Condition]:
@@ -59,5 +63,7 @@ class CaseFilter(ListFilter[Case]):
             yield Case.handled_at.is_not(None) if self.handled else Case.handled_at.is_(None)
         if self.q:
             yield sa.or_(*(contains(Case, text) for text in self.q))
+        if self.incident:
+            yield cases_of_incident(self.incident)
         if self.case_ids:
             yield Case.id.in_(self.case_ids)

@@ -21,6 +21,7 @@ from granian.log import LogLevels
 from webapp.app import create_app
 from webapp.errors import Refusal
 from webapp.logs import configure_logs
+from webapp.monitoring.downtime import keep_beating
 from webapp.server.front import Front
 from webapp.settings import Settings
 from webapp.supervision import PARENT_VARIABLE, stop_with_parent
@@ -80,6 +81,7 @@ def _load_front(settings: Settings, config: dict[str, object], parent: int) -> F
     configure_logs(settings.log_level)
     app = create_app(settings)
     app.config.update(config)
+    threading.Thread(target=keep_beating, args=(app,), name="beat", daemon=True).start()
     return Front(app)
 
 

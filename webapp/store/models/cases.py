@@ -12,6 +12,9 @@ from webapp.store.models.sources import Source
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
+# Cases that ended badly, and that nobody has dealt with.
+UNSETTLED = "(state = 'failed' OR state = 'quota_exceeded') AND handled_at IS NULL AND replaced_by_id IS NULL"
+
 
 def canonical_id(external_id: str) -> str:
     """A UUID is the same in either case. Any other id is taken as it is."""
@@ -38,6 +41,7 @@ class Case(Row):
         index("follow_up_at", where="follow_up_at IS NOT NULL"),
         index("handled_at", where="handled_at IS NOT NULL"),
         index("source_id", "updated_at", name="ix_cases_open", where="finished_at IS NULL"),
+        index("source_id", "state", "updated_at", name="ix_cases_unsettled", where=UNSETTLED),
     )
 
     source_id: Mapped[int] = refers_to("sources")

@@ -38,6 +38,7 @@ class Receipt(Row):
         index("outcome", "created_at"),
         index("reason", "created_at", where="reason IS NOT NULL"),
         index("event_id", where="event_id IS NOT NULL"),
+        index("recovered_at", where="recovered_at IS NOT NULL"),
         index("created_at", name="ix_receipts_flagged", where="flags != 0"),
     )
 

@@ -1,0 +1,59 @@
+"""Notices afterwards that callbacks could not be taken, by a gap in the beats of the web processes."""
+
+import time
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+import structlog
+from flask import Flask
+
+from webapp import clock
+from webapp.intake.readiness import can_store
+from webapp.store.database import db, transaction
+from webapp.store.marks import read_mark, write_mark
+from webapp.store.models.incidents import Outage
+from webapp.store.models.operations import Mark
+from webapp.store.models.sources import Source
+
+_BEAT = "receiver_seen_at"
+_BEAT_SECONDS = 5
+# Longer than a restart, and well short of the 130 s after which SmartPDF gives up.
+_AN_OUTAGE = timedelta(seconds=30)
+
+log = structlog.get_logger(__name__)
+
+
+def keep_beating(app: Flask) -> None:
+    """For a daemon thread in each web process."""
+    while True:
+        try:
+            with app.app_context():
+                if can_store():
+                    beat()
+        except Exception as error:
+            log.warning("receiver's beat not stored", error=error)
+        time.sleep(_BEAT_SECONDS)
+
+
+def beat() -> None:
+    with transaction() as session:
+        last = session.scalar(sa.select(Mark.value).where(Mark.name == _BEAT).with_for_update())
+        now = clock.now()
+        if (
+            last
+            and now - datetime.fromisoformat(last) > _AN_OUTAGE
+            and db.session.scalar(sa.select(Source.id).limit(1))
+        ):
+            session.add(Outage(began_at=datetime.fromisoformat(last), created_at=now))
+        write_mark(_BEAT, now.isoformat())
+
+
+def receiver_seen_at() -> datetime | None:
+    """None where `casehook serve` has never run, as under another WSGI server."""
+    last = read_mark(_BEAT)
+    return datetime.fromisoformat(last) if last else None
+
+
+def receiver_is_beating() -> bool:
+    seen_at = receiver_seen_at()
+    return seen_at is not None and clock.now() - seen_at <= _AN_OUTAGE

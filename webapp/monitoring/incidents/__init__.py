@@ -1,0 +1,1 @@
+"""Problems with one cause, grouped. They are derived from stored rows, and nothing else raises them."""

@@ -1,0 +1,1 @@
+"""Counts over time, kept up to date outside intake. docs/reports.md says how."""

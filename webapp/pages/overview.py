@@ -1,0 +1,111 @@
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from flask import Blueprint, Response, request
+
+from webapp import clock
+from webapp.errors import InvalidInput
+from webapp.monitoring.first_run import first_run
+from webapp.monitoring.rollups.reading import by_period, duration_at
+from webapp.monitoring.rollups.subjects import Measure
+from webapp.pages import charts
+from webapp.pages.attention import with_advice
+from webapp.pages.charts import SPANS, Series
+from webapp.pages.rendering import render
+from webapp.pages.times import user_zone
+from webapp.providers import PROVIDERS
+from webapp.queries.activity import backlogs, last_callbacks
+from webapp.queries.incidents import unresolved
+from webapp.queries.paging import COUNT_CAP
+from webapp.queries.sources import all_sources, hook_url
+from webapp.store.models.access import Role
+from webapp.web.guard import requires
+from webapp.web.proxies import base_url
+
+blueprint = Blueprint("overview", __name__)
+
+_CASES = (
+    Series("Completed", "good", ("completed",)),
+    Series("In progress", "info", ("unknown", "queued", "running")),
+    Series("Canceled", "neutral", ("canceled",)),
+    Series("Quota exceeded", "warn", ("quota_exceeded",)),
+    Series("Failed", "bad", ("failed",)),
+)
+_CALLBACKS = (
+    Series("Accepted", "accent", ("accepted",)),
+    Series("Duplicate", "neutral", ("duplicate",)),
+    Series("Unreadable", "warn", ("unreadable",)),
+    Series("Rejected", "bad", ("rejected",)),
+)
+_DELIVERIES = (
+    Series("Delivered", "good", ("delivered",)),
+    Series("Waiting", "info", ("pending", "sending")),
+    Series("Canceled", "neutral", ("canceled",)),
+    Series("Failed", "bad", ("failed",)),
+)
+_SHARES = (("Fastest 10%", 0.1), ("Half", 0.5), ("75%", 0.75), ("90%", 0.9), ("99%", 0.99))
+
+
+@dataclass(frozen=True)
+class Planned:
+    label: str
+    url: str
+    detail: str
+    due_at: datetime | None  # None while it runs
+    status: str
+
+
+def _planned() -> Sequence[Planned]:
+    return []
+
+
+@blueprint.get("/")
+@requires(Role.VIEWER)
+def index() -> Response:
+    span_name = request.args.get("last", "24h")
+    if span_name not in SPANS:
+        raise InvalidInput("last", f"must be one of {', '.join(SPANS)}")
+    zone, span, sources = user_zone(), SPANS[span_name], all_sources()
+    edges = charts.edges(span, clock.now(), zone)
+    periods = charts.periods(span, edges, zone)
+    counts, is_behind = by_period(
+        edges, (Measure.CASES, Measure.RECEIPTS, Measure.DELIVERIES, Measure.DURATIONS)
+    )
+    totals = {measure: sum(tallies, Counter()) for measure, tallies in counts.items()}
+    return render(
+        "overview/index.html",
+        spans=SPANS,
+        span=span,
+        since=edges[0],
+        is_behind=is_behind,
+        first_run=first_run(),
+        hook_urls={source.name: hook_url(source, base_url()) for source in sources},
+        incidents=with_advice(unresolved(), sources),
+        cases=charts.stacked("/cases", "state", _CASES, periods, counts[Measure.CASES]),
+        callbacks=charts.stacked("/receipts", "outcome", _CALLBACKS, periods, counts[Measure.RECEIPTS]),
+        deliveries=charts.stacked("/deliveries", "status", _DELIVERIES, periods, counts[Measure.DELIVERIES]),
+        by_state=totals[Measure.CASES],
+        by_outcome=totals[Measure.RECEIPTS],
+        by_status=totals[Measure.DELIVERIES],
+        timed=totals[Measure.DURATIONS].total(),
+        durations={label: duration_at(share, totals[Measure.DURATIONS]) for label, share in _SHARES},
+        sources=sources,
+        providers=PROVIDERS,
+        last_callbacks=last_callbacks(),
+        backlogs=backlogs(),
+        count_cap=COUNT_CAP,
+        planned=_planned(),
+    )
+
+
+@blueprint.app_template_filter()
+def roughly(seconds: float | None) -> str:
+    """A duration from the rollups, with no more digits than their scale supports."""
+    if seconds is None:
+        return "–"
+    unit, length = next(
+        each for each in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)) if seconds >= each[1]
+    )
+    return f"{round(seconds / length, 1 if seconds < 10 * length else 0):g} {unit}"

@@ -1,0 +1,70 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from webapp.store.models.base import Row, index
+
+
+class Kind(StrEnum):
+    """The most pressing first."""
+
+    CALLBACKS_REJECTED = "callbacks_rejected"
+    DESTINATION_FAILING = "destination_failing"
+    API_KEY_REFUSED = "api_key_refused"
+    QUOTA_EXCEEDED = "quota_exceeded"
+    CASES_FAILED = "cases_failed"
+    SUBMISSIONS_STALLED = "submissions_stalled"
+    RESULT_NOT_KEPT = "result_not_kept"
+    CASES_STUCK = "cases_stuck"
+    RECEIVER_WAS_DOWN = "receiver_was_down"
+    CALLBACKS_MISSING = "callbacks_missing"
+    SOURCE_SILENT = "source_silent"
+    API_VERSION_CHANGED = "api_version_changed"
+
+
+class IncidentStatus(StrEnum):
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+class Incident(Row):
+    """Holds no text from a case, so erasing a case leaves nothing behind here."""
+
+    __tablename__ = "incidents"
+    __table_args__ = (
+        index("created_at"),
+        index("status", "created_at"),
+        index("kind", "created_at"),
+        index("kind", "subject", "cause", unique=True, where="resolved_at IS NULL"),
+        index("resolved_by", where="resolved_by IS NOT NULL"),
+        index("announced_at", where="announced_at IS NOT NULL"),
+        index("resolved_at", where="owes_all_clear"),
+    )
+
+    kind: Mapped[Kind]
+    subject: Mapped[str]  # the name of a source or destination, or empty for the install as a whole
+    cause: Mapped[str]  # tells apart the incidents of one kind and subject
+    status: Mapped[IncidentStatus]
+    count: Mapped[int]
+    summary: Mapped[str]
+    first_seen_at: Mapped[datetime]
+    last_seen_at: Mapped[datetime]
+    # When a person resolved the one before it. Only what happened later belongs to this one.
+    counts_from: Mapped[datetime | None]
+    acknowledged_at: Mapped[datetime | None]
+    acknowledged_by: Mapped[str | None]
+    resolved_at: Mapped[datetime | None]
+    resolved_by: Mapped[str | None]  # None where it resolved by itself
+    announced_at: Mapped[datetime | None]
+    owes_all_clear: Mapped[bool] = mapped_column(default=False)
+
+
+class Outage(Row):
+    """A time in which no `serve` process could store callbacks. It ended at `created_at`."""
+
+    __tablename__ = "outages"
+    __table_args__ = (index("created_at"),)
+
+    began_at: Mapped[datetime]
