@@ -21,7 +21,7 @@ class Api:
         assert response.status_code == status if status else response.status_code < 300, response.text
         return json_of(response)
 
-    def get(self, path, status=None, **query):
+    def get(self, path, status=None, /, **query):
         return self.call("GET", path, status, params=query)
 
     def post(self, path, json=None, status=None, **options):

@@ -47,7 +47,7 @@ def _error(reply: outbound.Reply) -> str:
     if status in (404, 405):
         return f"{answered}. Check the URL's path."
     if status == 410:
-        return f"{answered}, so the destination is paused."
+        return f"{answered}, which asks senders to stop."
     return f"{answered}."
 
 

@@ -42,6 +42,7 @@ class Delivery(Row):
         index("event_id", "destination_id"),
         index("destination_id", "created_at"),
         index("status", "created_at"),
+        index("finished_at", where="finished_at IS NOT NULL"),
         _queue_index("ix_deliveries_live", "run_id IS NULL"),
         _queue_index("ix_deliveries_redelivered", "run_id IS NOT NULL"),
         index("redelivery_id", "created_at", where="redelivery_id IS NOT NULL"),

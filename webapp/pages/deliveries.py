@@ -1,0 +1,81 @@
+from flask import Blueprint, Response
+
+from webapp.delivery import waiting
+from webapp.errors import Conflict
+from webapp.pages.exports import add_exports
+from webapp.pages.lists import listing, selection
+from webapp.pages.payloads import payload
+from webapp.pages.rendering import action, render
+from webapp.queries.deliveries import DeliveryFilter, latest_attempts
+from webapp.queries.destinations import all_destinations
+from webapp.store.database import find
+from webapp.store.models.access import Role
+from webapp.store.models.deliveries import Delivery, DeliveryStatus
+from webapp.text import plural
+from webapp.web.guard import actor, requires
+
+_SHOWN_ATTEMPTS = 50
+
+blueprint = Blueprint("deliveries", __name__)
+add_exports(blueprint, "/deliveries", DeliveryFilter)
+
+
+@blueprint.get("/deliveries")
+@requires(Role.VIEWER)
+def index() -> Response:
+    return render(
+        "deliveries/index.html",
+        listing=listing(DeliveryFilter),
+        statuses=DeliveryStatus,
+        destinations=[destination.name for destination in all_destinations()],
+    )
+
+
+@blueprint.get("/deliveries/<int:delivery_id>")
+@requires(Role.VIEWER)
+def show(delivery_id: int) -> Response:
+    delivery = find(Delivery, delivery_id)
+    return render(
+        "deliveries/show.html",
+        delivery=delivery,
+        attempts=latest_attempts(delivery_id, _SHOWN_ATTEMPTS),
+        payload=payload(delivery.event.body_id),
+    )
+
+
+@blueprint.post("/deliveries/<int:delivery_id>/send-now")
+@requires(Role.OPERATOR)
+@action
+def send_now(delivery_id: int) -> str:
+    if waiting.send_now(delivery_id, actor()).awaits_turn:
+        return "It goes as soon as the older events of its case have."
+    return "It is due now."
+
+
+@blueprint.post("/deliveries/<int:delivery_id>/cancel")
+@requires(Role.OPERATOR)
+@action
+def cancel(delivery_id: int) -> str:
+    if waiting.cancel(delivery_id, actor()).status is DeliveryStatus.CANCELED:
+        return "Delivery canceled."
+    return "A request is under way. It will not be tried again."
+
+
+@blueprint.post("/deliveries/send-now")
+@requires(Role.OPERATOR)
+@action
+def send_many_now() -> str:
+    count = waiting.send_matching_now(selection(DeliveryFilter, "delivery_ids"), actor())
+    if not count:
+        raise Conflict("None of them can be sent now: they are not pending, or their destination is paused.")
+    return f"Brought {plural(count, 'delivery', 'deliveries')} forward."
+
+
+@blueprint.post("/deliveries/cancel")
+@requires(Role.OPERATOR)
+@action
+def cancel_many() -> str:
+    count = waiting.cancel_matching(selection(DeliveryFilter, "delivery_ids"), actor())
+    if not count:
+        raise Conflict("None of them was pending.")
+    return f"Canceled {plural(count, 'delivery', 'deliveries')}."

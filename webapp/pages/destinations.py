@@ -1,0 +1,112 @@
+from itertools import accumulate
+
+from flask import Blueprint, Response, url_for
+from werkzeug import Response as AnyResponse
+
+from webapp import clock
+from webapp.delivery import destinations, trial
+from webapp.delivery.destinations import Rotation
+from webapp.delivery.trial import Trial
+from webapp.pages.exports import add_exports
+from webapp.pages.forms import Form
+from webapp.pages.lists import capped
+from webapp.pages.rendering import action, done, render
+from webapp.queries.deliveries import DeliveryFilter
+from webapp.queries.destinations import (
+    DestinationFilter,
+    DestinationItem,
+    all_destinations,
+    backlog,
+    destination_named,
+)
+from webapp.queries.paging import count, page
+from webapp.queries.sources import all_sources
+from webapp.store.models.access import Role
+from webapp.store.models.destinations import Destination
+from webapp.web.guard import actor, requires
+
+_LATEST = 10
+
+blueprint = Blueprint("destinations", __name__)
+add_exports(blueprint, "/destinations", DestinationFilter)
+
+
+@blueprint.get("/destinations")
+@requires(Role.VIEWER)
+def index() -> Response:
+    found = all_destinations()
+    return render(
+        "destinations/index.html",
+        destinations=[DestinationItem.model_validate(each) for each in found],
+        pending={each.name: capped(backlog(each.id).count) for each in found},
+    )
+
+
+@blueprint.get("/destinations/<name>")
+@requires(Role.VIEWER)
+def show(name: str) -> Response:
+    destination = destination_named(name)
+    failed = DeliveryFilter.model_validate({"destination": name, "status": "failed"})
+    return render(
+        "destinations/show.html",
+        destination=DestinationItem.model_validate(destination),
+        pending=capped(backlog(destination.id).count),
+        failed=capped(count(failed)),
+        deliveries=page(DeliveryFilter.model_validate({"destination": name}), limit=_LATEST).items,
+        retry_times=list(accumulate(destination.retry_delays)),
+        now=clock.now(),
+    )
+
+
+@blueprint.post("/destinations/<name>/pause")
+@requires(Role.OPERATOR)
+@action
+def pause(name: str) -> str:
+    destinations.pause(name, actor())
+    return f"Paused {name}. Its deliveries are held until you resume it."
+
+
+@blueprint.post("/destinations/<name>/resume")
+@requires(Role.OPERATOR)
+@action
+def resume(name: str) -> str:
+    destinations.resume(name, actor())
+    return f"Resumed {name}."
+
+
+@blueprint.route("/destinations/<name>/test", methods=["GET", "POST"])
+@requires(Role.OPERATOR)
+def test(name: str) -> Response:
+    destination, form, result = destination_named(name), Form(), None
+    if form.submitted:
+        with form:
+            result = trial.send_test(name, form.parse(Trial), actor())
+    sources = destination.sources or [source.name for source in all_sources()]
+    return render(
+        "destinations/test.html",
+        destination=DestinationItem.model_validate(destination),
+        form=form,
+        sources=sources if trial.needs_source(destination) else [],
+        result=result,
+    )
+
+
+@blueprint.route("/destinations/<name>/rotate-secret", methods=["GET", "POST"])
+@requires(Role.ADMIN)
+def rotate_secret(name: str) -> AnyResponse:
+    destination, form = destination_named(name), Form(Rotation().model_dump())
+    if form.submitted:
+        with form:
+            return after_new_secret(
+                *destinations.rotate_secret(name, form.parse(Rotation), actor()), "Secret rotated."
+            )
+    return render("destinations/rotate.html", destination=destination, form=form)
+
+
+def after_new_secret(destination: Destination, generated: str | None, notice: str) -> AnyResponse:
+    """Shows a generated secret, this once. Without one, goes on to the destination."""
+    if generated is None:
+        return done(notice, to=url_for("destinations.show", name=destination.name))
+    response = render("destinations/generated.html", destination=destination, secret=generated)
+    response.cache_control.no_store = True
+    return response
