@@ -35,6 +35,12 @@ def make_live(snapshot: Path) -> None:
         connection.execute("PRAGMA journal_mode = WAL")
 
 
+def make_whole(path: Path) -> None:
+    """Moves everything from the log into the file itself, which can then be renamed."""
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def is_open_elsewhere() -> bool:
     """Whether another process has the database open. Closes this process's connections to find out."""
     db.session.close()
