@@ -1,0 +1,1 @@
+"""Registers the cases that a CSV file lists."""

@@ -1,0 +1,152 @@
+"""Reads a list of cases. Whatever could be read in two ways is refused, with its row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+from webapp.documents.imports.columns import find_columns
+from webapp.documents.imports.tables import Row, read_table
+from webapp.errors import Refusal, TooLarge
+from webapp.text import clean, plural
+
+MAX_FILE_BYTES = 32 * 2**20
+MAX_CASES = 100_000
+_MAX_TEXT_LENGTH = 500
+_PROBLEMS_NAMED = 5
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,199}")
+_REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_DECIMAL = re.compile(r"\d+([.,]\d+)+")
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([=+@-].*)""")  # how exports keep a spreadsheet off a value
+_NOT_IDS = frozenset({"total", "totals", "subtotal", "sum", "summe", "count", "null", "none", "nan", "na"})
+_NO_HEADER = (
+    "No header row was found. The file must be CSV, with a column named “Case ID”, “Task ID” or “ID”."
+)
+
+
+@dataclass(frozen=True)
+class ListedCase:
+    external_id: str
+    title: str | None = None
+    reference: str | None = None
+    sha256: str | None = None
+    row: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class CaseList:
+    cases: list[ListedCase]
+    columns: dict[str, str]  # the heading that was taken for each field
+    ignored_columns: list[str]
+
+
+class _BadRow(Exception):
+    pass
+
+
+def read_case_list(file: IO[bytes], encoding: str = "utf-8") -> CaseList:
+    content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise TooLarge(f"The file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it.")
+    table = read_table(content, encoding)
+    header = table.header or Row(0, [""])
+    columns = find_columns(header.cells, header.number) if table.header else {"external_id": 0}
+
+    cases: dict[str, ListedCase] = {}
+    problems: dict[int, str] = {}
+    for row in table.rows:
+        if table.header is None and not cases and not _is_bare_uuid(row):
+            raise Refusal(f"Row {row.number}: {_NO_HEADER}")
+        if len(cases) + len(problems) > MAX_CASES:
+            break
+        try:
+            if case := _case_in(row, header, columns):
+                cases[case.external_id] = _merged(cases.get(case.external_id), case)
+        except _BadRow as problem:
+            problems[row.number] = str(problem)
+    if len(cases) > MAX_CASES:
+        raise TooLarge(f"The file lists more than {MAX_CASES:,} cases. Split it.")
+    _refuse(problems | _odd_ids(list(cases.values())))
+    if not cases:
+        raise Refusal("The file lists no cases." if table.header else "The file is empty.")
+
+    headings = {name: clean(header.cells[place], 60) for name, place in columns.items() if table.header}
+    unused = [cell for place, cell in enumerate(header.cells) if cell and place not in columns.values()]
+    return CaseList(list(cases.values()), headings, [clean(cell, 60) for cell in unused[:50]])
+
+
+def _is_bare_uuid(row: Row) -> bool:
+    return _UUID.fullmatch(row.cells[0]) is not None and not any(row.cells[1:])
+
+
+def _case_in(row: Row, header: Row, columns: dict[str, int]) -> ListedCase | None:
+    """None for a title, a header or a comment."""
+    values = {name: _value(row.cells[place]) for name, place in columns.items() if place < len(row.cells)}
+    external_id = values.pop("external_id", "")
+    if row.number < header.number and _UUID.fullmatch(external_id):
+        raise _BadRow(f"a case stands above the header, which is in row {header.number}")
+    is_comment = row.cells[0].startswith("#") and not _ID.fullmatch(external_id)
+    if row.number <= header.number or row.cells == header.cells or is_comment:
+        return None
+    if any(row.cells[len(header.cells) :]):
+        raise _BadRow("it has more cells than the header; put quotes around text that holds the separator")
+    for name, value in values.items():
+        if len(value) > _MAX_TEXT_LENGTH:
+            raise _BadRow(f"the {name} is longer than {_MAX_TEXT_LENGTH} characters")
+    reference, sha256 = values.get("reference", ""), values.get("sha256", "").lower()
+    _refuse_reformatted("reference", reference, _REFORMATTED_NUMBER)
+    if sha256 and not _SHA256.fullmatch(sha256):
+        raise _BadRow(f"“{clean(sha256, 70)}” is not a SHA-256, which has 64 hexadecimal digits")
+    title = values.get("title")
+    return ListedCase(_checked_id(external_id), title or None, reference or None, sha256 or None, row.number)
+
+
+def _value(cell: str) -> str:
+    guarded = _KEPT_AS_TEXT.fullmatch(cell)
+    return guarded[1] or guarded[2] or "" if guarded else cell
+
+
+def _checked_id(text: str) -> str:
+    if _UUID.fullmatch(bare := text.strip("{}'")):
+        return bare.lower()
+    if not text:
+        raise _BadRow("it has no id")
+    _refuse_reformatted("id", text, _REFORMATTED_NUMBER, _DECIMAL)
+    if not _ID.fullmatch(text) or text.lower().rstrip(":") in _NOT_IDS:
+        raise _BadRow(f"“{clean(text, 60)}” is not an id")
+    return text
+
+
+def _refuse_reformatted(name: str, text: str, *forms: re.Pattern[str]) -> None:
+    if any(form.fullmatch(text) for form in forms):
+        raise _BadRow(f"a spreadsheet has turned the {name} into “{text}”; export that column as text")
+
+
+def _merged(earlier: ListedCase | None, case: ListedCase) -> ListedCase:
+    """A case may be listed twice, as long as the rows agree."""
+    if earlier is None:
+        return case
+    for name in ("title", "reference", "sha256"):
+        old, new = getattr(earlier, name), getattr(case, name)
+        if old and new and old != new:
+            raise _BadRow(f"it has the id of row {earlier.row}, but another {name}")
+        earlier = replace(earlier, **{name: old or new})
+    return earlier
+
+
+def _odd_ids(cases: Sequence[ListedCase]) -> dict[int, str]:
+    """Among UUIDs, anything else is a footer, or an id that was cut short."""
+    odd = [case for case in cases if not _UUID.fullmatch(case.external_id)]
+    if len(odd) == len(cases):
+        return {}
+    return {case.row: f"“{clean(case.external_id, 60)}” is not a UUID, as other ids are" for case in odd}
+
+
+def _refuse(problems: dict[int, str]) -> None:
+    if problems:
+        named = [f"Row {row}: {problems[row]}." for row in sorted(problems)[:_PROBLEMS_NAMED]]
+        more = len(problems) - len(named)
+        raise Refusal(" ".join([*named, f"Problems were found in {plural(more, 'more row')}."] if more else named))

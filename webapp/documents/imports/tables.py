@@ -1,0 +1,84 @@
+"""Turns a file's bytes into a header and numbered rows, whatever spreadsheet or person saved it."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import webencodings
+
+from webapp.documents.imports.columns import fields_named
+from webapp.errors import InvalidInput, Refusal
+from webapp.text import clean
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # rows
+_INVISIBLE = str.maketrans("", "", "\u200b\ufeff")
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # as a spreadsheet counts
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Row | None
+    rows: Iterator[Row]  # all that are not empty, the header and anything above it included
+
+
+def read_table(content: bytes, encoding: str) -> Table:
+    lines = io.StringIO(_text(content, encoding) + "\n", newline=None).readlines()
+    headers = [(row, separator) for separator in _SEPARATORS for row in _possible_headers(lines, separator)]
+    if not headers:
+        return Table(None, _rows(lines, _SEPARATORS[0]))
+    header, separator = max(headers, key=lambda found: _likeness(found[0]))
+    return Table(header, _rows(lines, separator))
+
+
+def _text(content: bytes, encoding: str) -> str:
+    try:
+        return webencodings.decode(content, encoding, errors="strict")[0]
+    except LookupError:
+        known = "such as utf-8, windows-1252 or windows-1251"
+        raise InvalidInput("encoding", f"{clean(encoding, 40)!r} is not a known name, {known}") from None
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise Refusal(
+            f"Row {line} is not {error.encoding.upper().replace('CHARMAP', encoding)} text. "
+            "Save the file as “CSV UTF-8”, or give its encoding, such as windows-1252."
+        ) from None
+
+
+def _possible_headers(lines: list[str], separator: str) -> Iterator[Row]:
+    with suppress(Refusal):  # under the wrong separator, sound quoting can look broken
+        for row in islice(_rows(lines, separator), _HEADER_WITHIN):
+            if "external_id" in fields_named(row.cells):
+                yield row
+
+
+def _likeness(header: Row) -> tuple[int, int, int]:
+    """A title may hold one column's name, but the header holds more."""
+    return len(fields_named(header.cells)), sum(map(bool, header.cells)), -header.number
+
+
+def _rows(lines: list[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number, start = 1, 0
+    try:
+        for cells in reader:
+            if any("\n" in cell for cell in cells):
+                # Only a strict reading tells a cell of several lines from a stray quote that swallows rows.
+                own_lines = lines[start : reader.line_num]
+                next(csv.reader(own_lines, reader.dialect, strict=True))
+            cells = [cell.translate(_INVISIBLE).strip() for cell in cells]
+            if any(cells):
+                yield Row(number, cells)
+            number, start = number + 1, reader.line_num
+    except csv.Error:
+        raise Refusal(
+            f"Row {number}: a quotation mark is not closed, or a cell is far too long. Mend that row."
+        ) from None

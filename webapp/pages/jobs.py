@@ -1,0 +1,24 @@
+from flask import Blueprint, Response
+
+from webapp import clock
+from webapp.monitoring.job_list import job_items, order_run
+from webapp.pages.rendering import action, render
+from webapp.store import workers
+from webapp.store.models.access import Role
+from webapp.web.guard import actor, requires
+
+blueprint = Blueprint("jobs", __name__)
+
+
+@blueprint.get("/jobs")
+@requires(Role.VIEWER)
+def index() -> Response:
+    return render("jobs/index.html", jobs=job_items(), now=clock.now())
+
+
+@blueprint.post("/jobs/<name>/run")
+@requires(Role.OPERATOR)
+@action
+def run(name: str) -> str:
+    job = order_run(name, actor())
+    return f"“{job.title}” " + ("starts now." if workers.any_alive() else "starts once a worker is running.")
