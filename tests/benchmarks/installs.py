@@ -12,12 +12,16 @@ from tests.support.callbacks import SECRET
 from tests.support.processes import Server
 from tests.support.waiting import eventually
 from webapp.access.audit import Actor
+from webapp.access.sign_ins import new_key
 from webapp.access.tokens import NewToken, create_token
+from webapp.app import create_app
 from webapp.cli.context import opened
 from webapp.intake.sources import NewSource, create_source
 from webapp.settings import Settings
 from webapp.store import workers
-from webapp.store.database import db
+from webapp.store.database import db, transaction
+from webapp.store.install import close_install
+from webapp.store.models.access import User
 
 ACTOR = Actor("benchmark", "command")
 
@@ -42,6 +46,20 @@ class Install:
     def scalar(self, statement):
         with self.opened():
             return db.session.scalar(sa.text(statement))
+
+    def sign_in(self, browser):
+        """Lets a `requests` session into the pages and the API."""
+        email = f"{secrets.token_hex(4)}@example.com"
+        with self.opened(), transaction() as session:
+            user = User(email=email, role="admin", password_hash="none")
+            session.add(user)
+            session.flush()
+            key = new_key(user)
+        app = create_app(Settings(**self.settings))
+        cookie = app.session_interface.get_signing_serializer(app).dumps({"_user_id": key})
+        close_install(app)
+        browser.cookies[app.config["SESSION_COOKIE_NAME"]] = cookie
+        browser.headers["Authorization"] = f"Bearer {self.token}"
 
     @contextmanager
     def serving(self, **settings):

@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support.callbacks import SECRET, accessful
 
 CONNECTIONS = 64
-MOST_PER_SECOND = 25_000
+MOST_PER_SECOND = 15_000
 
 
 @dataclass

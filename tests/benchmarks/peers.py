@@ -18,9 +18,10 @@ ROOT = str(Path(__file__).parents[2])
 def _listening(command, port, **variables):
     def answers():
         with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                probe.sendall(b"GET /count HTTP/1.0\r\n\r\n")
-                return probe.recv(1)
+            if probe.connect_ex(("127.0.0.1", port)) != 0:
+                return False
+            probe.sendall(b"GET /count HTTP/1.0\r\n\r\n")
+            return probe.recv(1)
 
     with Process([], {"PYTHONPATH": ROOT, **variables}, command=list(map(str, command)), quiet=True):
         eventually(answers)
@@ -41,7 +42,7 @@ def go_peer(folder):
     return _listening(["webhook", "-hooks", hooks, "-ip", "127.0.0.1", "-port", port], port)
 
 
-def textbook(database):
+def textbook(database, journal):
     port = free_port()
     options = [
         "--workers",
@@ -51,7 +52,8 @@ def textbook(database):
         f"127.0.0.1:{port}",
         "tests.benchmarks.textbook:create_app()",
     ]
-    return _listening([sys.executable, "-m", "gunicorn", *options], port, TEXTBOOK_DATABASE=str(database))
+    command = [sys.executable, "-m", "gunicorn", *options]
+    return _listening(command, port, TEXTBOOK_DATABASE=str(database), TEXTBOOK_JOURNAL=journal)
 
 
 def textbook_events(database):

@@ -1,4 +1,5 @@
--- Sends the requests of a file, each once. They are separated by NUL bytes.
+-- Sends the requests of a file, which are separated by NUL bytes. Only the empty route is fast enough to reach the
+-- end and start again: a receiver that did would store fewer events than it answered, which fails the run.
 local requests, sent = {}, 0
 
 function init(args)
@@ -8,7 +9,7 @@ end
 
 function request()
   sent = sent + 1
-  return assert(requests[sent], "the file holds too few requests")
+  return requests[(sent - 1) % #requests + 1]
 end
 
 function done(summary, latency)

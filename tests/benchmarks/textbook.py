@@ -48,7 +48,7 @@ def create_app():
     app.post("/hooks/docs")(hook)
     db.init_app(app)
     with app.app_context():
-        db.session.execute(db.text("PRAGMA journal_mode = WAL"))
+        db.session.execute(db.text(f"PRAGMA journal_mode = {os.environ['TEXTBOOK_JOURNAL']}"))
         db.create_all()
         db.session.close()
         db.engine.dispose()

@@ -34,7 +34,7 @@ class Api:
         """Every item of a list, newest first."""
         found, cursor = [], {}
         while True:
-            page = self.get(path, limit=500, **query, **cursor)
+            page = self.call("GET", path, params={"limit": 500, **query, **cursor})
             found += page["items"]
             if not page["next_cursor"]:
                 return found

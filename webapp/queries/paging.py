@@ -94,7 +94,7 @@ def page(
     if cursor:
         query = query.where(_older_than(model, cursor))
     rows = db.session.scalars(query).all()
-    return Page(rows[:limit], _cursor_after(rows[limit - 1]) if len(rows) > limit else None)
+    return Page(rows[:limit], cursor_after(rows[limit - 1]) if len(rows) > limit else None)
 
 
 def walk(matching: ListFilter[Listed], batch: int = 500) -> Iterator[Listed]:
@@ -115,7 +115,7 @@ def count(matching: ListFilter[Any], cap: int | None = COUNT_CAP) -> int:
     return db.session.execute(sa.select(sa.func.count()).select_from(capped)).scalar_one()
 
 
-def _cursor_after(row: Row) -> str:
+def cursor_after(row: Row) -> str:
     return f"{(row.created_at - EPOCH) // timedelta(microseconds=1)}-{row.id}"
 
 

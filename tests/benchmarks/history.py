@@ -1,0 +1,91 @@
+"""A year of history, written through the real intake under a clock that is set back."""
+
+import random
+import uuid
+from datetime import timedelta
+from itertools import islice
+
+import sqlalchemy as sa
+import time_machine
+
+from tests.benchmarks.installs import ACTOR
+from tests.support.callbacks import SECRET, accessful
+from webapp import clock
+from webapp.delivery.destinations import NewDestination, create_destination
+from webapp.hooks import callback_from
+from webapp.intake.receive import receive
+from webapp.intake.sources import NewSource, create_source
+from webapp.monitoring.schedule import ALL_JOBS
+from webapp.store.database import change, db, is_sqlite, transaction
+from webapp.store.models.deliveries import Attempt, AttemptOutcome, Delivery, DeliveryStatus
+
+SPAN = timedelta(days=365)
+BATCH = 500
+RARE_TITLE = "Годовой ОТЧЁТ Straße.pdf"
+_OUTCOMES = {"completed": 9600, "failed": 300, "quota_exceeded": 99, "canceled": 1}
+_WORDS = "annual report invoice contract minutes policy brochure manual budget tender notice form".split()  # noqa: SIM905
+
+
+def write_history(install, events, destination_url):
+    """Two events a case, each with a receipt, a delivery and an attempt.
+
+    What a rare filter finds lies at the oldest end: the source `retired`, its destination `archive` and `RARE_TITLE`.
+    """
+    end = clock.now() - timedelta(minutes=5)
+    with install.opened():
+        with time_machine.travel(end - SPAN) as traveller:
+            create_source(NewSource(name="retired", provider="accessful", secret=SECRET), ACTOR)
+            for name, sources in (("service", []), ("archive", ["retired"])):
+                create_destination(NewDestination(name=name, url=destination_url, sources=sources), ACTOR)
+            callbacks = _callbacks(events // 2)
+            for written in range(0, events, BATCH):
+                traveller.move_to(end - SPAN * max(0, 1 - (written + BATCH) / events))
+                with transaction():
+                    receive(list(islice(callbacks, BATCH)))
+            with transaction():
+                receive(list(callbacks))
+        _finish_deliveries()
+        for job in ALL_JOBS:
+            job.run()
+        if not is_sqlite():
+            db.session.rollback()
+            db.session.connection().exec_driver_sql("VACUUM ANALYZE")  # as autovacuum would have, over a year
+
+
+def _callbacks(cases):
+    chance = random.Random(1)
+    for number in range(cases):
+        case, source = str(uuid.UUID(int=chance.getrandbits(128))), "retired" if number < 20 else "docs"
+        title = "-".join(chance.sample(_WORDS, 2)) + f"-{number}.pdf" if number else RARE_TITLE
+        (outcome,) = chance.choices(list(_OUTCOMES), list(_OUTCOMES.values()))
+        sent = [accessful(status, case=case, name=title) for status in ("running", outcome)]
+        if number % 100 == 0:
+            sent.append(sent[-1])
+        if number % 5000 == 0:
+            sent.append(accessful(secret="a mistyped secret"))
+        for each in sent:
+            headers = {name.lower(): value for name, value in each.headers.items()}
+            yield callback_from(source, b"", headers, each.body, "127.0.0.1")
+
+
+def _finish_deliveries():
+    """Marks them as the worker would have. One in 5,000 failed."""
+    status = sa.case(
+        (Delivery.id % 5000 == 0, DeliveryStatus.FAILED.value), else_=DeliveryStatus.DELIVERED.value
+    )
+    change(
+        sa.update(Delivery).values(
+            status=status,
+            attempt_count=1,
+            attempts_used=1,
+            next_attempt_at=None,
+            finished_at=Delivery.created_at,
+        )
+    )
+    delivered = Delivery.status == AttemptOutcome.DELIVERED.value
+    attempts = sa.select(
+        Delivery.id, Delivery.created_at, sa.literal(1), Delivery.status, sa.case((delivered, 200), else_=500)
+    )
+    with transaction() as session:
+        columns = ["delivery_id", "created_at", "number", "outcome", "status_code"]
+        session.execute(sa.insert(Attempt).from_select(columns, attempts.order_by(Delivery.id)))
