@@ -1,0 +1,60 @@
+"""`casehook demo`: the real server and worker, and beside them one process that plays the outside world."""
+
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+
+import click
+
+from webapp.cli.serve import served_url
+from webapp.server import processes
+from webapp.settings import PREFIX, load_settings
+
+
+@click.command()
+@click.option(
+    "--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one."
+)
+def demo(port: int) -> None:
+    """Try Casehook on a throwaway database, with made-up traffic."""
+    address = processes.claim_address("127.0.0.1", port)
+    with tempfile.TemporaryDirectory(prefix="casehook-demo-") as folder:
+        _forget_settings(folder)
+        click.echo("Writing a week of history…")
+        with _outside_world(served_url(*address)):
+            processes.serve(load_settings(), address, DEMO=True)
+
+
+def _forget_settings(folder: str) -> None:
+    """In the environment, which the worker reads too: nothing may reach the user's own data or monitor."""
+    log_level = os.environ.get(f"{PREFIX}LOG_LEVEL") or "error"
+    for name in [name for name in os.environ if name.upper().startswith(PREFIX)]:
+        del os.environ[name]
+    os.environ.update({f"{PREFIX}DATA_DIR": folder, f"{PREFIX}LOG_LEVEL": log_level})
+
+
+@contextmanager
+def _outside_world(url: str) -> Iterator[None]:
+    """Enters once the history is written. It has a process of its own because Granian forks this one."""
+    ours, theirs = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.Process(target=_play, args=(url, theirs, os.getpid()))
+    process.start()
+    theirs.close()
+    try:
+        try:
+            ours.recv()
+        except EOFError:
+            raise click.ClickException("The demo's history could not be written.") from None
+        yield
+    finally:
+        process.kill()  # it has nothing to save, and must not write to the folder while that is removed
+        process.join()
+
+
+def _play(url: str, ready: Connection, parent: int) -> None:
+    from webapp.cli.demo.world import play
+
+    play(url, ready, parent)

@@ -1,0 +1,124 @@
+"""What can happen to one document or one payment."""
+
+import secrets
+from random import Random
+
+import sqlalchemy as sa
+
+from webapp.cli.demo import company
+from webapp.cli.demo.callbacks import Message, about_billing, about_job
+from webapp.cli.demo.company import ACCESSIBILITY, Document
+from webapp.cli.demo.replay import Story, follow_up
+from webapp.documents.submissions.sending import send
+from webapp.intake.cases import describe_case, ensure_case
+from webapp.intake.receive import receive
+from webapp.queries.sources import source_named
+from webapp.sandbox import Job, Sandbox
+from webapp.sandbox.account import Account
+from webapp.sandbox.smartpdf import LADDER
+from webapp.store.database import change, find, transaction
+from webapp.store.leases import Lease, claim
+from webapp.store.models.cases import Case, case_key
+from webapp.store.models.submissions import Submission
+
+_QUIET_SECONDS = 301  # just past a source's default wait before a poll
+
+
+def arrive(message: Message, attempt: int = 1) -> None:
+    with transaction():
+        receive([message.signed(attempt)])
+
+
+def account_for(sandbox: Sandbox, source: str) -> Account:
+    return sandbox.accessful if source == ACCESSIBILITY else sandbox.smartpdf
+
+
+def registered(sandbox: Sandbox, document: Document) -> Job:
+    """The company's portal uploaded it by itself, and told Casehook."""
+    job = account_for(sandbox, document.source).create_job(document.name, operation=document.operation)
+    with transaction():
+        case, _ = ensure_case(source_named(document.source), job.id)
+        describe_case(case, document.name, document.reference, job.input_sha256)
+    return job
+
+
+def sent(sandbox: Sandbox, lease: Lease[Submission]) -> Job:
+    send(lease)
+    lease.release()
+    submission = find(Submission, lease.id)
+    external_id = submission.case and submission.case.external_id
+    return account_for(sandbox, submission.source.name).job(external_id or "")
+
+
+def document(
+    sandbox: Sandbox, paper: Document, fate: str, dice: Random, *, submit: bool, lost: bool
+) -> Story:
+    """With `lost`, its last callback never arrives."""
+    if submit:
+        (lease,) = claim(Submission, Submission.id == company.submit(paper).id)
+        job = sent(sandbox, lease)
+    else:
+        job = registered(sandbox, paper)
+    account, is_slow = account_for(sandbox, paper.source), job.provider == "accessful"
+
+    yield dice.uniform(2, 9)
+    if fate != "overquota":
+        job = account.change(job.id, status="running" if is_slow else "processing")
+        if is_slow:
+            arrive(about_job(sandbox, paper.source, job))
+        if fate == "stuck":
+            account.change(job.id, fate=fate, stage="analyzing")
+            return
+        yield min(dice.lognormvariate(4.4 if is_slow else 2.3, 0.45), 280)
+
+    job = account.finish(job.id, fate)
+    message = about_job(sandbox, paper.source, job)
+    if lost:
+        yield _QUIET_SECONDS
+    else:
+        arrive(message)
+    if lost or submit:
+        yield 1
+        follow_up()
+    elif is_slow and fate == "ok":
+        # What a poll would fetch. Hundreds of them would double the time that the demo takes to start.
+        change(sa.update(Case).where(Case.key == case_key(job.id)).values(score=job.score))
+    if not lost and dice.random() < 0.04:
+        yield 10
+        arrive(message, attempt=2)
+
+
+def turned_away(sandbox: Sandbox, paper: Document) -> Story:
+    """The provider tries four times, and each time the signature does not fit."""
+    job = sandbox.smartpdf.create_job(paper.name, operation=paper.operation, fate="ok", at_once=True)
+    message = about_job(sandbox, paper.source, job)
+    for gap in (0, *LADDER):
+        yield gap
+        arrive(message)
+
+
+def payment(dice: Random) -> Story:
+    intent = {
+        "id": f"pi_{secrets.token_hex(12)}",
+        "object": "payment_intent",
+        "amount": dice.choice((1900, 4900, 14900)),
+        "currency": "eur",
+        "description": f"Order {dice.randint(20_000, 29_999)}",
+    }
+    if dice.random() < 0.15:
+        declined = {
+            "status": "requires_payment_method",
+            "last_payment_error": {"message": "The card was declined."},
+        }
+        arrive(about_billing("payment_intent.payment_failed", intent | declined))
+        yield dice.uniform(40, 200)
+    else:
+        arrive(about_billing("payment_intent.created", intent | {"status": "requires_payment_method"}))
+        yield dice.uniform(8, 40)
+    arrive(about_billing("payment_intent.succeeded", intent | {"status": "succeeded"}))
+
+
+def payout() -> Story:
+    """An event that belongs to no case."""
+    yield 0
+    arrive(about_billing("balance.available", {"object": "balance"}))
