@@ -1,0 +1,58 @@
+"""Drills hurt real processes. Each has a short form, and a full one under `--full-drills`."""
+
+import random
+import time
+
+import pytest
+
+from tests.drills.traffic import Traffic
+from tests.support.processes import Process, Server
+
+
+@pytest.fixture
+def is_full(request):
+    return request.config.getoption("--full-drills")
+
+
+@pytest.fixture
+def chance(request):
+    """Seeded, so a drill makes the same choices each time. Where they strike is up to the machine."""
+    return random.Random(request.node.name)
+
+
+@pytest.fixture
+def report(request):
+    """Prints figures for docs/reliability.md. `make drills` shows them."""
+
+    def show(**figures):
+        listed = ", ".join(f"{name.replace('_', ' ')}: {value}" for name, value in figures.items())
+        print(f"\n{request.node.name}: {listed}")
+
+    return show
+
+
+@pytest.fixture
+def launch(request, environment, cleanup):
+    """Starts `serve` or another command without waiting for it. Keywords are extra environment variables."""
+    quiet = request.config.getoption("capture") == "no"
+
+    def start(command, *arguments, port=None, **variables):
+        if command == "serve":
+            return cleanup.enter_context(Server(arguments, environment | variables, port, quiet=quiet))
+        return cleanup.enter_context(Process([command, *arguments], environment | variables, quiet=quiet))
+
+    return start
+
+
+@pytest.fixture
+def forwarding(api, handler):
+    """The source `docs`, whose events go to `handler`. It takes a moment, so that mishaps meet requests under way."""
+    handler.answer = lambda _: time.sleep(0.02) or 200
+    api.add_source()
+    api.post("/destinations", {"name": "crm", "url": handler.url, "max_concurrency": 32}, 201)
+
+
+@pytest.fixture
+def start_traffic(cleanup, is_full):
+    """Starts sending good callbacks to these ports."""
+    return lambda *ports: cleanup.enter_context(Traffic(ports, per_second=500 if is_full else 100))
