@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
+from webapp.monitoring.rollups.reading import duration_at
 from webapp.pages.urls import link
 
 HEIGHT = 150
@@ -117,6 +118,10 @@ def _bar(path: str, series: Sequence[Series], period: Period, counts: Sequence[i
             words.append(f"{count:,} {each.label.lower()}")
     url = link(path, since=period.since, until=period.until) if parts else ""
     return Bar(period, url, counts, parts, f"{period.name}: {', '.join(words)}")
+
+
+def duration_spread(durations: Counter[str]) -> dict[str, float | None]:
+    return {f"{share:.0%} within": duration_at(share, durations) for share in (0.1, 0.5, 0.75, 0.9, 0.99)}
 
 
 def _round_top(highest: int) -> int:

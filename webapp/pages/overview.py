@@ -1,14 +1,11 @@
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 
 from flask import Blueprint, Response, request
 
 from webapp import clock
 from webapp.errors import InvalidInput
 from webapp.monitoring.first_run import first_run
-from webapp.monitoring.rollups.reading import by_period, duration_at
+from webapp.monitoring.rollups.reading import by_period
 from webapp.monitoring.rollups.subjects import Measure
 from webapp.pages import charts
 from webapp.pages.attention import with_advice
@@ -16,11 +13,13 @@ from webapp.pages.charts import SPANS, Series
 from webapp.pages.rendering import render
 from webapp.pages.times import user_zone
 from webapp.providers import PROVIDERS
-from webapp.queries.activity import backlogs, last_callbacks
+from webapp.queries.activity import backlogs, last_callbacks, plans
 from webapp.queries.incidents import unresolved
 from webapp.queries.paging import COUNT_CAP
+from webapp.queries.redelivery_filter import in_words
 from webapp.queries.sources import all_sources, hook_url
 from webapp.store.models.access import Role
+from webapp.text import plural
 from webapp.web.guard import requires
 from webapp.web.proxies import base_url
 
@@ -45,20 +44,7 @@ _DELIVERIES = (
     Series("Canceled", "neutral", ("canceled",)),
     Series("Failed", "bad", ("failed",)),
 )
-_SHARES = (("Fastest 10%", 0.1), ("Half", 0.5), ("75%", 0.75), ("90%", 0.9), ("99%", 0.99))
-
-
-@dataclass(frozen=True)
-class Planned:
-    label: str
-    url: str
-    detail: str
-    due_at: datetime | None  # None while it runs
-    status: str
-
-
-def _planned() -> Sequence[Planned]:
-    return []
+_PLANS_SHOWN = 6
 
 
 @blueprint.get("/")
@@ -90,13 +76,14 @@ def index() -> Response:
         by_outcome=totals[Measure.RECEIPTS],
         by_status=totals[Measure.DELIVERIES],
         timed=totals[Measure.DURATIONS].total(),
-        durations={label: duration_at(share, totals[Measure.DURATIONS]) for label, share in _SHARES},
+        durations=charts.duration_spread(totals[Measure.DURATIONS]),
         sources=sources,
         providers=PROVIDERS,
         last_callbacks=last_callbacks(),
         backlogs=backlogs(),
         count_cap=COUNT_CAP,
-        planned=_planned(),
+        plans=plans(_PLANS_SHOWN),
+        in_words=in_words,
     )
 
 
@@ -109,3 +96,19 @@ def roughly(seconds: float | None) -> str:
         each for each in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)) if seconds >= each[1]
     )
     return f"{round(seconds / length, 1 if seconds < 10 * length else 0):g} {unit}"
+
+
+@blueprint.app_template_filter()
+def share_of(part: int, whole: int, noun: str, nouns: str | None = None) -> str:
+    """Never rounds a few down to none, or most up to all."""
+    if not whole:
+        return f"No {nouns or noun + 's'}"
+    percent = 100 * part / whole
+    amount = (
+        "under 0.1"
+        if 0 < percent < 0.1
+        else "over 99.9"
+        if 99.9 < percent < 100
+        else f"{round(percent, 1):g}"
+    )
+    return f"{amount}% of {plural(whole, noun, nouns)}"

@@ -5,11 +5,14 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from webapp.queries.destinations import QUEUES
 from webapp.queries.paging import COUNT_CAP
 from webapp.store.database import db, rows
-from webapp.store.models.deliveries import Delivery
+from webapp.store.models.deliveries import Delivery, DeliveryStatus
 from webapp.store.models.destinations import Destination
 from webapp.store.models.receipts import Outcome, Receipt
+from webapp.store.models.redeliveries import Redelivery
+from webapp.store.models.resubmissions import Resubmission
 from webapp.store.models.sources import Source
 
 
@@ -30,11 +33,39 @@ class Backlog:
 
 
 def backlogs(cap: int | None = COUNT_CAP) -> list[Backlog]:
-    def backlog(destination: Destination) -> Backlog:
-        waiting = sa.select(Delivery.created_at).where(
-            Delivery.destination_id == destination.id, Delivery.next_attempt_at.is_not(None)
-        )
-        first = waiting.order_by(Delivery.next_attempt_at).limit(cap and cap + 1).subquery()
-        return Backlog(destination, *rows(sa.select(sa.func.count(), sa.func.min(first.c.created_at)))[0])
+    destinations = sa.select(Destination).order_by(Destination.name)
+    found = db.session.scalars(destinations.execution_options(populate_existing=True)).all()
+    return [_backlog(destination, cap) for destination in found]
 
-    return [backlog(each) for each in db.session.scalars(sa.select(Destination).order_by(Destination.name))]
+
+def _backlog(destination: Destination, cap: int | None) -> Backlog:
+    """Counts those being sent too, so that a lone delivery does not vanish during each of its attempts."""
+    made_at, limit = sa.select(Delivery.created_at), cap and cap + 1
+    queued = made_at.where(Delivery.destination_id == destination.id).order_by(Delivery.next_attempt_at)
+    sending = made_at.where(
+        Delivery.status == DeliveryStatus.SENDING, Delivery.destination_id + 0 == destination.id
+    )
+    parts = [sa.select(queued.where(queue).limit(limit).subquery()) for queue in QUEUES]
+    waiting = sa.union_all(*parts, sending).subquery()
+    count, oldest_at = rows(sa.select(sa.func.count(), sa.func.min(waiting.c.created_at)))[0]
+    return Backlog(destination, min(count, limit or count), oldest_at)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A redelivery or resubmission that is scheduled or under way."""
+
+    order: Redelivery | Resubmission
+    due_at: datetime | None
+
+
+def plans(limit: int) -> list[Plan]:
+    """Those under way first, then the soonest."""
+    redeliveries = sa.select(Redelivery).where(Redelivery.status.in_(["scheduled", "running"]))
+    resubmissions = sa.select(Resubmission).where(Resubmission.status.in_(["scheduled", "running", "held"]))
+    redeliveries = redeliveries.order_by(Redelivery.status, Redelivery.next_run_at).limit(limit)
+    resubmissions = resubmissions.order_by(Resubmission.run_at).limit(limit)
+    found = [Plan(each, each.next_run_at) for each in db.session.scalars(redeliveries)]
+    found += [Plan(each, each.run_at) for each in db.session.scalars(resubmissions)]
+    found.sort(key=lambda plan: (plan.order.status == "scheduled", plan.due_at or plan.order.created_at))
+    return found[:limit]

@@ -24,6 +24,8 @@ def test_it(app, api, client):
         "/attention/2",
         "/attention?status=open",
         "/cases?incident=2",
+        "/reports",
+        "/reports.csv",
     ]:
         assert client.get(p).status_code == 200, p
     with app.app_context():

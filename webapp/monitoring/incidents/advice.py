@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from webapp.monitoring.incidents.callbacks import STOPPED
+from webapp.monitoring.incidents.destinations import MISSED, PAUSED
 from webapp.providers import PROVIDERS
 from webapp.providers.facts import CaseState, Reason
 from webapp.queries.incidents import UNHEARD
@@ -48,7 +49,7 @@ def _cases(incident: Incident) -> Step:
 
 def _mark_handled(incident: Incident) -> Step:
     warning = "Every case of this incident is marked as handled. Nothing is sent to the provider."
-    return _post("Mark all as handled", "/cases/handle", warning, incident=incident.id)
+    return _post("Mark all as handled", "/cases/handle", warning, scope="all", incident=incident.id)
 
 
 def _poll_now(name: str, label: str = "Poll the provider now") -> Step:
@@ -124,7 +125,7 @@ def _rejected(incident: Incident, _: object) -> Advice:
             "all of them are accepted",
             evidence,
             (
-                _post("Accept them", "/receipts/accept", warning, **receipts),
+                _post("Accept them", "/receipts/accept", warning, scope="all", **receipts),
                 _edit_source(incident, "Widen the window"),
             ),
         )
@@ -138,7 +139,7 @@ def _rejected(incident: Incident, _: object) -> Advice:
 
 def _destination_failing(incident: Incident, _: object) -> Advice:
     name = incident.subject
-    if incident.cause == "missed":
+    if incident.cause == MISSED:
         missed = {"destination": name, "delivery_status": "failed"}
         return Advice(
             "Their retries are used up. Once your service is well again, send them again.",
@@ -146,11 +147,21 @@ def _destination_failing(incident: Incident, _: object) -> Advice:
             Step("Show deliveries", "/deliveries", {"destination": name, "status": "failed"}),
             (Step("Redeliver", "/redeliveries/new", missed, Role.OPERATOR),),
         )
+    waiting = Step("Show deliveries", "/deliveries", {"destination": name, "status": "pending"})
+    destination = Step("Open the destination", f"/destinations/{name}")
+    if incident.cause == PAUSED:
+        return Advice(
+            "Its deliveries are kept. Check that its URL is right and your service is ready, then resume it.",
+            "it is resumed",
+            waiting,
+            (_post("Resume", f"/destinations/{name}/resume"), destination),
+        )
+    retry = _post("Retry now", "/deliveries/send-now", scope="all", destination=name, status="pending")
     return Advice(
         "Its deliveries are kept, and go out once it answers. The destination’s page shows the latest error.",
-        "a delivery succeeds",
-        Step("Show deliveries", "/deliveries", {"destination": name, "status": "pending"}),
-        (Step("Open the destination", f"/destinations/{name}"),),
+        "a delivery succeeds, or none is waiting",
+        waiting,
+        (retry, destination),
     )
 
 

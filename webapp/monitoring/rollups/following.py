@@ -130,7 +130,12 @@ def _changed_between(
     )
     if not looked_at:
         return [], start, 0
+    return read_outdated(subject, changed_at > start, changed_at <= stop), stop, looked_at
+
+
+def read_outdated(subject: Subject, *conditions: sa.ColumnElement[bool]) -> Sequence[Any]:
+    """Those among these rows that have changed since they were counted, each with its old `share`."""
     counted = sa.select().where(CountedRow.subject == subject.number, CountedRow.row_id == subject.model.id)
     query = _reading(subject).add_columns(counted.add_columns(CountedRow.share).label("share"))
-    differs = counted.add_columns(CountedRow.changed_at).scalar_subquery() != changed_at
-    return rows(query.where(changed_at > start, changed_at <= stop, differs)), stop, looked_at
+    differs = counted.add_columns(CountedRow.changed_at).scalar_subquery() != subject.changed_at
+    return rows(query.where(*conditions, differs))

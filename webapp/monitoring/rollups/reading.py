@@ -9,8 +9,9 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from webapp.monitoring.rollups.counting import CHART_GRAINS, MONTH, PROGRESS, next_step
+from webapp.monitoring.rollups.counting import CHART_GRAINS, MONTH, next_step
 from webapp.monitoring.rollups.subjects import STEPS_PER_DOUBLING, Measure
+from webapp.queries.counted import PROGRESS
 from webapp.store.database import rows
 from webapp.store.marks import read_mark
 from webapp.store.models.rollups import Rollup

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import InstrumentedAttribute
 
 from webapp.providers.facts import CaseState, Reason
+from webapp.queries.counted import CHANGED_AT, SUBJECT_NUMBERS
 from webapp.store.models.base import Row
 from webapp.store.models.cases import Case
 from webapp.store.models.deliveries import Delivery, DeliveryStatus
@@ -35,6 +36,7 @@ class Measure(IntEnum):
     SCORES = 7  # completed cases, by whole score
     REPAIRS = 8  # "recovered" receipts and "polled" endings
     ANSWERS = 9  # receipts by "outcome:reason" on arrival; never taken back
+    REMARKS = 10  # cases that were "imported", and those "replaced" by another
 
 
 Entry = tuple[int, str]  # a measure and a label
@@ -42,13 +44,18 @@ Entry = tuple[int, str]  # a measure and a label
 
 @dataclass(frozen=True)
 class Subject:
-    number: int  # stored, so it never changes
     model: type[Row]
     columns: tuple[Any, ...]  # one is labelled `owner`
     entries: Callable[[Any], Iterator[Entry]]
-    # An indexed column that moves whenever a row's entries change.
-    changed_at: InstrumentedAttribute[Any] | None = None
     may_change: Callable[[Any], bool] = lambda row: False
+
+    @property
+    def number(self) -> int:
+        return SUBJECT_NUMBERS[self.model]
+
+    @property
+    def changed_at(self) -> InstrumentedAttribute[Any] | None:
+        return CHANGED_AT.get(self.model)
 
 
 def _source_name(condition: sa.ColumnElement[bool]) -> sa.Label[str]:
@@ -60,6 +67,10 @@ def _case_entries(case: Any) -> Iterator[Entry]:
     yield Measure.CASES, case.state
     if case.finished_at is None:
         yield Measure.OPEN_CASES, ""
+    if case.is_history:
+        yield Measure.REMARKS, "imported"
+    if case.replaced_by_id:
+        yield Measure.REMARKS, "replaced"
     if case.state is CaseState.FAILED and (error := case.error or case.provider_status):
         yield Measure.ERRORS, clean(error, 200)
     if case.state is CaseState.COMPLETED:
@@ -94,30 +105,26 @@ def _poll_entries(poll: Any) -> Iterator[Entry]:
 
 SUBJECTS = (
     Subject(
-        1,
         Case,
         (
             _source_name(Source.id == Case.source_id),
             *(Case.state, Case.error, Case.provider_status, Case.score, Case.started_at, Case.finished_at),
+            Case.replaced_by_id,
             sa.select(Watch.is_history).where(Watch.case_id == Case.id).scalar_subquery().label("is_history"),
         ),
         _case_entries,
-        Case.updated_at,
         lambda case: True,
     ),
     Subject(
-        2,
         Receipt,
         (
             _source_name(Source.name == Receipt.source_name),
             *(Receipt.outcome, Receipt.reason, Receipt.recovered_from),
         ),
         _receipt_entries,
-        Receipt.recovered_at,
         lambda receipt: receipt.outcome in (Outcome.REJECTED, Outcome.UNREADABLE),
     ),
     Subject(
-        3,
         Delivery,
         (
             sa.select(Destination.name)
@@ -127,8 +134,7 @@ SUBJECTS = (
             Delivery.status,
         ),
         _delivery_entries,
-        Delivery.finished_at,
         lambda delivery: delivery.status in (DeliveryStatus.PENDING, DeliveryStatus.SENDING),
     ),
-    Subject(4, Poll, (_source_name(Source.id == Poll.source_id), Poll.missed_callback_at), _poll_entries),
+    Subject(Poll, (_source_name(Source.id == Poll.source_id), Poll.missed_callback_at), _poll_entries),
 )

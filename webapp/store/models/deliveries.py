@@ -43,6 +43,7 @@ class Delivery(Row):
         index("destination_id", "created_at"),
         index("status", "created_at"),
         index("finished_at", where="finished_at IS NOT NULL"),
+        index("destination_id", "finished_at", name="ix_deliveries_failed", where="status = 'failed'"),
         _queue_index("ix_deliveries_live", "run_id IS NULL"),
         _queue_index("ix_deliveries_redelivered", "run_id IS NOT NULL"),
         index("redelivery_id", "created_at", where="redelivery_id IS NOT NULL"),
