@@ -846,6 +846,13 @@ def upgrade() -> None:
         op.f("ix_deliveries_event_id_destination_id"), "deliveries", ["event_id", "destination_id"]
     )
     op.create_index(
+        "ix_deliveries_failed",
+        "deliveries",
+        ["destination_id", "finished_at"],
+        sqlite_where=sa.text("status = 'failed'"),
+        postgresql_where=sa.text("status = 'failed'"),
+    )
+    op.create_index(
         op.f("ix_deliveries_finished_at"),
         "deliveries",
         ["finished_at"],
