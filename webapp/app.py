@@ -5,7 +5,7 @@ from webapp.pages.errors import error_page
 from webapp.resources import resource_folder
 from webapp.settings import Settings, load_settings
 from webapp.store.install import open_install
-from webapp.web import guard, security
+from webapp.web import guard, results, security
 from webapp.web.failures import explain
 from webapp.web.proxies import behind_proxy
 
@@ -20,6 +20,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     security.init_app(app)
     guard.init_app(app)
     app.register_blueprint(hooks.blueprint)
+    app.register_blueprint(results.blueprint)
     api.init_app(app)
     pages.init_app(app)
     app.register_error_handler(Exception, _show_error)
@@ -29,7 +30,7 @@ def create_app(settings: Settings | None = None) -> Flask:
 
 def _show_error(error: Exception) -> Response:
     failure = explain(error)
-    is_for_program = request.path.startswith(("/api/", hooks.HOOKS, "/metrics"))
+    is_for_program = request.path.startswith(("/api/", hooks.HOOKS, results.RESULTS, "/metrics"))
     response = api.problem(failure) if is_for_program else error_page(failure.status, failure.message)
     response.headers.extend(failure.headers)
     return response

@@ -1,16 +1,20 @@
 from flask import Response
 from pydantic import BaseModel, Field
+from werkzeug.datastructures import FileStorage
 
 from webapp.api.routing import Routes, idempotency_key
 from webapp.documents import accounts, reconciling, results
+from webapp.documents.imports.reading import MAX_FILE_BYTES
+from webapp.documents.imports.storing import Imported, ImportOptions, import_cases
 from webapp.providers.api import ApiError, KeyRefused
 from webapp.queries.polls import PollItem, ResultItem, WatchItem, watch_of
 from webapp.queries.sources import source_named
 from webapp.store.database import find
 from webapp.store.models.access import Role
 from webapp.store.models.cases import Case
-from webapp.web.guard import actor
+from webapp.web.guard import actor, streams_upload
 from webapp.web.results import result_download
+from webapp.web.security import MAX_REQUEST_BYTES
 
 routes = Routes("reconciliation")
 
@@ -33,6 +37,13 @@ class FollowUp(BaseModel):
 def reconcile_source(name: str) -> Ordered:
     """Has all its open cases polled now."""
     return Ordered(matched=reconciling.order_reconciliation(source_named(name), actor(), idempotency_key()))
+
+
+@routes.post("/sources/<name>/import", Role.OPERATOR)
+@streams_upload(MAX_FILE_BYTES + MAX_REQUEST_BYTES)
+def import_case_list(name: str, form: ImportOptions, file: FileStorage) -> Imported:
+    """Registers the cases that a CSV file lists. Safe to repeat."""
+    return import_cases(name, file.stream, form, actor())
 
 
 @routes.post("/sources/<name>/check-key", Role.OPERATOR)

@@ -3,6 +3,8 @@ from itertools import islice
 from flask import Blueprint, Response, request
 from werkzeug import Response as AnyResponse
 
+from webapp import clock
+from webapp.documents.results import result_of
 from webapp.errors import Conflict
 from webapp.intake.cases import NewNote, add_note, mark_handled
 from webapp.pages.exports import add_exports
@@ -16,6 +18,7 @@ from webapp.providers.facts import CaseState
 from webapp.queries.cases import CaseFilter
 from webapp.queries.history import MOST_OF_EACH, case_history, history_item
 from webapp.queries.paging import walk
+from webapp.queries.polls import watch_of
 from webapp.queries.sources import all_sources
 from webapp.store.database import db, find
 from webapp.store.models.access import Role
@@ -62,6 +65,9 @@ def _show(case: Case, note_form: Form) -> Response:
         replaces=case.replaces_id and db.session.get(Case, case.replaces_id),
         replaced_by=case.replaced_by_id and db.session.get(Case, case.replaced_by_id),
         note_form=note_form,
+        watch=watch_of(case.id),
+        result=result_of(case.id),
+        now=clock.now(),
     )
 
 

@@ -1,7 +1,24 @@
-from flask import Response, request, send_file
+from flask import Blueprint, Response, abort, request, send_file
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
-from webapp.documents.results import OpenResult
+from webapp.documents.results import OpenResult, open_result
+from webapp.store.links import BadLink, ExpiredLink, check_result_token
+from webapp.web.guard import public
+
+RESULTS = "/results/"
+
+blueprint = Blueprint("results", __name__)
+
+
+@blueprint.get(f"{RESULTS}<int:case_id>")
+@public
+def follow_link(case_id: int) -> Response:
+    """Where `Casehook-Result-Url` leads. Its token is the only credential."""
+    try:
+        check_result_token(case_id, request.args.get("token", ""))
+    except BadLink as error:
+        abort(410 if isinstance(error, ExpiredLink) else 403, str(error))
+    return result_download(open_result(case_id))
 
 
 def result_download(result: OpenResult) -> Response:

@@ -149,4 +149,6 @@ def _refuse(problems: dict[int, str]) -> None:
     if problems:
         named = [f"Row {row}: {problems[row]}." for row in sorted(problems)[:_PROBLEMS_NAMED]]
         more = len(problems) - len(named)
-        raise Refusal(" ".join([*named, f"Problems were found in {plural(more, 'more row')}."] if more else named))
+        raise Refusal(
+            " ".join([*named, f"Problems were found in {plural(more, 'more row')}."] if more else named)
+        )
