@@ -1,7 +1,8 @@
 import re
 import time
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 import click
@@ -22,6 +23,8 @@ from webapp.store.models.events import Origin
 from webapp.store.models.redeliveries import Redelivery
 from webapp.text import plural
 
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
 _LOOK_SECONDS = 0.25
 _LONGEST_WAIT = timedelta(seconds=30)  # for a retry, before the command stops following
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3_600, "d": 86_400}
@@ -34,7 +37,7 @@ def _seconds(typed: str) -> int:
     return int(parts[1]) * _UNITS[parts[2]]
 
 
-def _any_of(*names: str, **details: Any) -> Any:
+def _any_of(*names: str, **details: Any) -> Callable[[_Command], _Command]:
     return click.option(*names, multiple=True, **details)
 
 
@@ -53,7 +56,9 @@ def _any_of(*names: str, **details: Any) -> Any:
 )
 @click.option("--since", metavar="TIME", help="Events stored at or after this time.")
 @click.option("--until", metavar="TIME", help="Events stored before this time.")
-@click.option("--within", "within_seconds", type=_seconds, metavar="SPAN", help="Events stored in the last 24h, 7d...")
+@click.option(
+    "--within", "within_seconds", type=_seconds, metavar="SPAN", help="Events stored in the last 24h, 7d..."
+)
 @click.option(
     "--failed-within",
     "failed_within_seconds",
@@ -114,7 +119,9 @@ def _order(
 
 
 def _print_preview(found: Preview, is_for_now: bool, zone: str) -> None:
-    click.echo(f"{plural(found.matched, 'delivery', 'deliveries')} to make{'' if is_for_now else ', as of now'}.")
+    click.echo(
+        f"{plural(found.matched, 'delivery', 'deliveries')} to make{'' if is_for_now else ', as of now'}."
+    )
     for share in found.shares:
         click.echo(f"  {share.matched:,} to {share.destination}{' (paused)' if share.is_paused else ''}")
     if found.skipped:
@@ -147,7 +154,9 @@ def _follow(redelivery_id: int, expected: int) -> tuple[Progress, str | None]:
 
 
 def _report(counts: Progress, left_because: str | None) -> None:
-    others = [f"{count:,} {name}" for name in ("failed", "canceled", "pending") if (count := getattr(counts, name))]
+    others = [
+        f"{count:,} {name}" for name in ("failed", "canceled", "pending") if (count := getattr(counts, name))
+    ]
     click.echo(", ".join([f"{counts.delivered:,} delivered", *others]) + ".")
     if left_because or counts.failed:
         raise Refusal(left_because or "Some deliveries failed. The Deliveries page says why.")

@@ -33,7 +33,9 @@ def progress(run: RedeliveryRun | None) -> Progress:
     if run.stage is None:
         return Progress(run.matched, 0, run.delivered, run.failed, run.canceled, run.skipped)
     query = sa.select(Delivery.status, sa.func.count()).where(Delivery.run_id == run.id)
-    counts = dict.fromkeys(DeliveryStatus, 0) | {row[0]: row[1] for row in rows(query.group_by(Delivery.status))}
+    counts = dict.fromkeys(DeliveryStatus, 0) | {
+        row[0]: row[1] for row in rows(query.group_by(Delivery.status))
+    }
     return Progress(
         matched=max(run.matched, sum(counts.values())),  # a batch may have been made since `run` was read
         pending=counts[DeliveryStatus.PENDING] + counts[DeliveryStatus.SENDING],

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from webapp.providers.facts import CaseState
 from webapp.queries.cases import CaseFilter
@@ -13,8 +13,6 @@ from webapp.queries.events import EventFilter
 from webapp.queries.paging import AnyOf, ListFilter
 from webapp.queries.receipts import ReceiptFilter
 from webapp.text import plural
-
-Filter = TypeVar("Filter", bound=ListFilter[Any])
 
 
 class LatestDelivery(StrEnum):
@@ -28,20 +26,11 @@ class LatestDelivery(StrEnum):
     CANCELED = "canceled"
 
 
-_EMPTY = "must not be an empty list; leave it out to match any"
 _NAMED_AT_MOST = 5
 _LATEST_WORDS = {LatestDelivery.NONE: "never sent", LatestDelivery.DELIVERED: "already delivered"}
 
 
-def _without_empty_lists(matching: Filter) -> Filter:
-    for name, value in given(matching).items():
-        if value == []:
-            raise ValueError(f"{name} {_EMPTY}")
-    return matching
-
-
 Seconds = Annotated[int, Field(ge=1, le=10 * 366 * 86_400)]
-Strictly = Annotated[Filter, AfterValidator(_without_empty_lists)]
 
 
 class RedeliveredEvents(EventFilter):
@@ -57,20 +46,13 @@ class RedeliveredEvents(EventFilter):
     delivery_status: AnyOf[LatestDelivery] = Field(
         description="The status of the event's latest delivery to the destination, or `none`."
     )
-    cases: Strictly[CaseFilter] | None = Field(default=None, description="The events of these cases.")
-    receipts: Strictly[ReceiptFilter] | None = Field(
+    cases: CaseFilter | None = Field(default=None, description="The events of these cases.")
+    receipts: ReceiptFilter | None = Field(
         default=None, description="The events that these receipts carried."
     )
-    deliveries: Strictly[DeliveryFilter] | None = Field(
+    deliveries: DeliveryFilter | None = Field(
         default=None, description="The events of these deliveries, each to that delivery's destination."
     )
-
-    @field_validator("*")
-    @classmethod
-    def _not_empty(cls, value: Any) -> Any:
-        if value == []:
-            raise ValueError(_EMPTY)
-        return value
 
     @field_validator("until")
     @classmethod

@@ -43,7 +43,9 @@ def test_each_key_narrows_the_events(app, api, event, crm, redeliver):
         assert redeliver(events) == [(each, "crm") for each in expected], events
 
 
-def test_subscriptions_hold_unless_both_events_and_destination_are_named(api, event, add_destination, redeliver):
+def test_subscriptions_hold_unless_both_events_and_destination_are_named(
+    api, event, add_destination, redeliver
+):
     api.add_source("other")
     failed = api.accept(accessful("failed"), "other")["id"]
     add_destination("crm", sources=["docs"])
@@ -109,7 +111,9 @@ def test_pruned_events_are_counted_and_unforwardable_ones_are_not(app, api, even
     assert api.one("/redeliveries")["skipped"] == 2
 
 
-def test_an_event_is_not_sent_to_the_destination_that_it_came_back_from(app, event, crm, add_destination, redeliver):
+def test_an_event_is_not_sent_to_the_destination_that_it_came_back_from(
+    app, event, crm, add_destination, redeliver
+):
     with app.app_context():
         marker = db.session.scalar(sa.select(Destination.marker))
     update(app, Event, via=f"0123456789ab {marker}")
@@ -160,7 +164,7 @@ def test_what_is_not_understood_is_refused_by_name(api, crm):
         ({"filter": {"within_seconds": 10**18}}, "filter.within_seconds"),
         ({"filter": {"since": "2026-01-01T00:00:00"}}, "filter.since"),
         ({"filter": {"since": "2026-02-01T00:00:00Z", "until": "2026-01-01T00:00:00Z"}}, "filter.until"),
-        ({"filter": {"cases": {"case_ids": []}}}, "filter.cases"),
+        ({"filter": {"cases": {"case_ids": []}}}, "filter.cases.case_ids"),
         ({"filter": {"cases": {"stat": "failed"}}}, "filter.cases.stat"),
         ({"filter": {"deliveries": {"destination": "cmr"}}}, "filter.deliveries.destination"),
         ({"filter": {}, "destination": "cmr"}, "destination"),
@@ -174,5 +178,7 @@ def test_what_is_not_understood_is_refused_by_name(api, crm):
         ({**berlin, "cron": "0 2 * * *", "run_at": "2030-01-01T02:00:00Z"}, "cron"),
     ]:
         for dry_run in (False, True):
-            assert list(api.post("/redeliveries", {**order, "dry_run": dry_run}, 422)["errors"]) == [field], order
+            assert list(api.post("/redeliveries", {**order, "dry_run": dry_run}, 422)["errors"]) == [field], (
+                order
+            )
     assert api.items("/redeliveries") == []

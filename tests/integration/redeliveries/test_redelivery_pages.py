@@ -50,7 +50,14 @@ def test_ticked_rows_of_each_list_are_sent_and_no_others(app, api, client, crm, 
 
 
 def test_a_link_that_is_not_understood_gives_no_form(api, client, crm):
-    for query in ["sorce=docs", "event_ids=", "id=1", "list=jobs", "list=events&scope=ticked", "list=cases&stat=x"]:
+    for query in [
+        "sorce=docs",
+        "event_ids=",
+        "id=1",
+        "list=jobs",
+        "list=events&scope=ticked",
+        "list=cases&stat=x",
+    ]:
         page = client.get(f"/redeliveries/new?{query}")
         assert (page.status_code, 'id="new-redelivery"' in page.text) == (422, False), query
     assert client.post("/redeliveries/new", data={"when": "now"}).status_code == 422
@@ -63,7 +70,10 @@ def test_the_nightly_retry_is_one_form_that_shows_three_times(api, client, crm):
 
     shown = client.post("/redeliveries/new", data=fields, follow_redirects=True).text
 
-    assert api.one("/redeliveries")["filter"] == {"delivery_status": ["failed"], "failed_within_seconds": 86_400}
+    assert api.one("/redeliveries")["filter"] == {
+        "delivery_status": ["failed"],
+        "failed_within_seconds": 86_400,
+    }
     assert "At 02:00 every day" in shown
 
 
@@ -72,7 +82,9 @@ def test_the_count_follows_the_form_and_orders_nothing(api, client, crm):
     assert "1 to crm" in text
 
     changed = fields | {"delivery_status": "failed", "recount": "1"}
-    part = client.post("/redeliveries/new", data=changed, headers={"HX-Request": "true", "HX-Target": "count"})
+    part = client.post(
+        "/redeliveries/new", data=changed, headers={"HX-Request": "true", "HX-Target": "count"}
+    )
 
     assert ("0 deliveries" in part.text, "<form" in part.text) == (True, False)
     assert api.items("/redeliveries") == []

@@ -88,7 +88,9 @@ def test_the_pace_carries_across_batches(app, api, half_made):
     assert [later - earlier for earlier, later in pairwise(times)] == [timedelta(seconds=2)] * 9
 
 
-def test_a_batch_never_splits_an_event_between_its_destinations(app, event, add_destination, redeliver, monkeypatch):
+def test_a_batch_never_splits_an_event_between_its_destinations(
+    app, event, add_destination, redeliver, monkeypatch
+):
     monkeypatch.setattr(runs, "BATCH", 4)
     events = [event, *copy_event(app, event, 4)]
     names = [add_destination(name)["name"] for name in "abc"]
@@ -96,14 +98,18 @@ def test_a_batch_never_splits_an_event_between_its_destinations(app, event, add_
     assert redeliver({}) == [(each, name) for each in events for name in names]
 
 
-def test_a_batch_smaller_than_the_number_of_destinations_misses_none(event, add_destination, redeliver, monkeypatch):
+def test_a_batch_smaller_than_the_number_of_destinations_misses_none(
+    event, add_destination, redeliver, monkeypatch
+):
     monkeypatch.setattr(runs, "BATCH", 1)
     names = [add_destination(name)["name"] for name in "abc"]
 
     assert redeliver({}) == [(event, name) for name in names]
 
 
-def test_canceling_in_mid_run_stops_it_and_a_request_under_way_is_not_retried(app, api, event, half_made, monkeypatch):
+def test_canceling_in_mid_run_stops_it_and_a_request_under_way_is_not_retried(
+    app, api, event, half_made, monkeypatch
+):
     monkeypatch.setattr(runs, "_TURN_SECONDS", 10)
     update(app, Delivery, Delivery.event_id == event, status="sending", next_attempt_at=None)
 
@@ -127,7 +133,13 @@ def test_counts_outlive_the_deliveries(app, api, event, half_made):
         change(sa.delete(Delivery))
 
     order = reread(api, half_made)
-    assert [order[name] for name in ("status", "matched", "pending", "delivered", "failed")] == ["done", 10, 0, 9, 1]
+    assert [order[name] for name in ("status", "matched", "pending", "delivered", "failed")] == [
+        "done",
+        10,
+        0,
+        9,
+        1,
+    ]
 
 
 def test_missed_nights_run_once_and_leave_no_gap(app, api, event, crm):
@@ -141,7 +153,10 @@ def test_missed_nights_run_once_and_leave_no_gap(app, api, event, crm):
     settle(app)
 
     assert made_by(api, order) == [(event, "crm"), (while_down, "crm")]
-    assert [reread(api, order)[name] for name in ("status", "next_run_at")] == ["scheduled", order["next_run_at"]]
+    assert [reread(api, order)[name] for name in ("status", "next_run_at")] == [
+        "scheduled",
+        order["next_run_at"],
+    ]
 
 
 def test_runs_of_one_order_never_overlap(app, api, crm):

@@ -81,7 +81,9 @@ def test_a_worker_killed_in_mid_run_doubles_nothing(app, api, event, crm, spawn)
     settle(app)
 
     with app.app_context():
-        assert rows(sa.select(sa.func.count(), sa.func.count(Delivery.event_id.distinct()))) == [(12_000, 12_000)]
+        assert rows(sa.select(sa.func.count(), sa.func.count(Delivery.event_id.distinct()))) == [
+            (12_000, 12_000)
+        ]
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

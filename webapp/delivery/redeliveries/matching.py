@@ -54,7 +54,9 @@ def choice_of(redelivery: Redelivery, due_at: datetime) -> Choice:
 def count_by_destination(choice: Choice) -> dict[int, Count]:
     counts = {}
     for to in _recipients(choice):
-        facts = sa.select(_KEPT_EVENT.label("kept")).where(*_conditions(choice, to)).group_by(_FACT).subquery()
+        facts = (
+            sa.select(_KEPT_EVENT.label("kept")).where(*_conditions(choice, to)).group_by(_FACT).subquery()
+        )
         total, kept = rows(sa.select(sa.func.count(), sa.func.count(facts.c.kept)))[0]
         counts[to.destination_id] = Count(kept, total - kept)
     return counts
@@ -74,7 +76,9 @@ def first_matches(choice: Choice, ids: range, newest_event_id: int, limit: int) 
         sa.and_(Event.id.between(ids[0], ids[-1]), _unindexed([Event.repeats_id.is_(None)])),
         sa.and_(Event.repeats_id.between(ids[0], ids[-1]), Event.id + 0 <= newest_event_id),
     )
-    facts = sa.select(_FACT, _KEPT_EVENT, sa.func.min(Event.case_id)).group_by(_FACT).order_by(_FACT).limit(limit)
+    facts = (
+        sa.select(_FACT, _KEPT_EVENT, sa.func.min(Event.case_id)).group_by(_FACT).order_by(_FACT).limit(limit)
+    )
     matches = [
         Match(fact_id, to.destination_id, event_id, case_id)
         for to in _recipients(choice)

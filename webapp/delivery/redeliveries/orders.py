@@ -48,7 +48,9 @@ class NewRedelivery(Input):
     @classmethod
     def _goes_with_cron(cls, zone: str | None, info: ValidationInfo) -> str | None:
         if "cron" in info.data and bool(zone) != bool(info.data["cron"]):
-            raise ValueError("is only for cron" if zone else "is required with cron, as in Europe/Berlin or UTC")
+            raise ValueError(
+                "is only for cron" if zone else "is required with cron, as in Europe/Berlin or UTC"
+            )
         return zone
 
     def run_times(self, now: datetime) -> list[datetime]:

@@ -119,6 +119,7 @@ def _insert_deliveries(run: RedeliveryRun, matches: Sequence[Match], rate: float
             "destination_id": match.destination_id,
             "redelivery_id": run.redelivery_id,
             "run_id": run.id,
+            "rate_per_second": rate,
             "status": DeliveryStatus.PENDING,
             "next_attempt_at": first_slot + position * gap,
         }
@@ -143,7 +144,9 @@ def _writing_gently() -> Iterator[None]:
 
 def cancel_waiting(run_id: int) -> None:
     """As many as fit in a turn. A worker comes back for the rest."""
-    waiting = sa.select(Delivery.id).where(Delivery.run_id == run_id, Delivery.status == DeliveryStatus.PENDING)
+    waiting = sa.select(Delivery.id).where(
+        Delivery.run_id == run_id, Delivery.status == DeliveryStatus.PENDING
+    )
     batch = waiting.limit(BATCH).with_for_update(skip_locked=True, key_share=True)
     turn_ends, canceled = time.monotonic() + _TURN_SECONDS, BATCH
     while canceled == BATCH and time.monotonic() < turn_ends:
@@ -185,6 +188,8 @@ def is_held_up(run: RedeliveryRun, until: datetime) -> bool:
     active = sa.select(Destination.id).where(Destination.status == DestinationStatus.ACTIVE)
     is_soon = sa.or_(Delivery.attempt_count == 0, Delivery.next_attempt_at <= until)
     moving = open_ones.where(
-        sa.or_(Delivery.status == DeliveryStatus.SENDING, sa.and_(is_soon, Delivery.destination_id.in_(active)))
+        sa.or_(
+            Delivery.status == DeliveryStatus.SENDING, sa.and_(is_soon, Delivery.destination_id.in_(active))
+        )
     )
     return bool(db.session.scalar(sa.select(sa.and_(open_ones.exists(), ~moving.exists()))))
