@@ -5,10 +5,13 @@ from webapp.documents import jobs as documents
 from webapp.documents.submissions import jobs as submissions
 from webapp.intake import jobs as intake
 from webapp.maintenance import jobs as maintenance
+from webapp.monitoring import heartbeat
 from webapp.monitoring import jobs as monitoring
+from webapp.monitoring.alerts import jobs as alerts
 
-ALL_JOBS = [
+_WORK = [
     job
-    for part in (intake, redeliveries, documents, submissions, monitoring, maintenance)
+    for part in (intake, redeliveries, documents, submissions, monitoring, alerts, maintenance)
     for job in part.JOBS
 ]
+ALL_JOBS = [*_WORK, heartbeat.job(watching=_WORK)]

@@ -86,7 +86,9 @@ def read(form: Form, fixed: dict[str, Any]) -> NewRedelivery:
     for name in events.keys() & {"since", "until"}:
         events[name] = read_local_time(name, events[name])
     if period := form.value("period"):
-        events["failed_within_seconds" if events.get("delivery_status") == "failed" else "within_seconds"] = period
+        events["failed_within_seconds" if events.get("delivery_status") == "failed" else "within_seconds"] = (
+            period
+        )
     timing: dict[str, Any] = {"run_at": None, "cron": None, "timezone": None}
     match form.value("when"):
         case "at":
@@ -111,7 +113,8 @@ def place_errors(form: Form) -> None:
     """The filter's keys are fields of their own here."""
     names = {name: name.removeprefix("filter.") for name in form.errors}
     form.errors = {
-        "period" if field.endswith("within_seconds") else field: form.errors[name] for name, field in names.items()
+        "period" if field.endswith("within_seconds") else field: form.errors[name]
+        for name, field in names.items()
     }
 
 

@@ -41,6 +41,7 @@ class Alert(LeasedRow):
 
     channel_id: Mapped[int] = refers_to("alert_channels", "CASCADE")
     incident_id: Mapped[int | None] = refers_to("incidents", "CASCADE")
+    topic: Mapped[str | None]  # the incident's cause. A channel gets one topic's messages in order.
     occasion: Mapped[Occasion]
     title: Mapped[str]
     body: Mapped[str]

@@ -1,0 +1,134 @@
+import socketserver
+import threading
+from datetime import timedelta
+from email import message_from_bytes, policy
+from ipaddress import ip_network
+
+import pytest
+
+from tests.support.alerts import URL_SECRET, add_channel, messages, moods, take_turns, url_of
+from tests.support.callbacks import accessful
+from tests.support.pages import text_of
+from webapp.monitoring.alerts import services
+from webapp.store.models.alerts import Occasion
+
+
+def test_a_failed_alert_is_shown_and_retried_and_its_all_clear_waits(
+    app, client, on_call, trouble, resolve, later
+):
+    on_call.answer = 503
+    incident = trouble()
+    resolve(incident)
+    assert moods(on_call) == ["failure"]
+    for path in ("/settings/alerts", f"/attention/{incident['id']}"):
+        assert "Retrying" in (page := text_of(client.get(path)))
+        assert "error=503" in page
+    assert "Alerts to on-call are failing" in text_of(client.get("/attention"))
+
+    on_call.answer = 200
+    later(timedelta(seconds=11))
+    take_turns(app)
+
+    assert moods(on_call) == ["failure", "failure", "success"]
+    assert "error=503" not in text_of(client.get("/settings/alerts"))
+    assert "are failing" not in text_of(client.get("/attention"))
+
+
+def test_retries_end_after_a_day(app, client, on_call, trouble, later):
+    on_call.answer = 500
+    trouble()
+    for hours in (23, 2, 1):
+        later(timedelta(hours=hours))
+        take_turns(app)
+
+    assert len(on_call.requests) == 3
+    assert "Failed To on-call" in text_of(client.get("/settings/alerts"))
+
+
+def test_a_test_that_passes_at_a_new_url_brings_retries_forward(app, client, on_call, make_handler, trouble):
+    on_call.answer, mended = 404, make_handler()
+    trouble()
+
+    client.post("/settings/alerts/on-call", data={"url": url_of(mended)})
+    client.post("/settings/alerts/on-call/test")
+    take_turns(app)
+
+    assert moods(mended) == ["info", "failure"]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_channel_that_hangs_delays_no_other(api, client, make_handler, worker):
+    released = threading.Event()
+    hanging, healthy = make_handler(lambda _: released.wait(60) and 200), make_handler()
+    add_channel(client, url_of(hanging) + "?rto=60", "hanging")
+    add_channel(client, url_of(healthy), "healthy")
+    api.add_source()
+    for status in ("failed", "quota_exceeded"):
+        api.accept(accessful(status))
+    client.post("/jobs/incidents/run")
+
+    healthy.wait_for(2, timeout=25)
+
+    assert len(hanging.wait_for(1)) == 1
+    released.set()
+    hanging.wait_for(2)
+
+
+def notify(url, blocked=()):
+    return services.notify(url, Occasion.OPENED, "Title ‹x›", "Отчёт\nhttp://localhost/attention/1", blocked)
+
+
+def test_a_service_that_never_answers_is_cut_off(handler, monkeypatch):
+    monkeypatch.setattr(services, "DEADLINE_SECONDS", 0.5)
+    handler.answer = lambda _: handler.closing.wait(60) and 200
+
+    assert notify(url_of(handler) + "?rto=60") == "The service did not answer within 0.5 s."
+
+
+def test_a_redirect_is_not_followed(make_handler):
+    elsewhere = make_handler()
+
+    assert "307" in notify(url_of(make_handler((307, {"Location": elsewhere.url}, b""))))
+    assert elsewhere.requests == []
+
+
+def test_a_name_is_judged_by_the_address_that_it_leads_to(handler):
+    url = url_of(handler).replace("127.0.0.1", "localhost")
+
+    assert "is in the blocked network" in notify(url, [ip_network("127.0.0.0/8"), ip_network("::1")])
+    assert handler.requests == []
+    assert notify(url) is None
+    assert messages(handler)[0]["message"].startswith("Отчёт")
+
+
+def test_an_error_quotes_no_part_of_the_url(handler):
+    handler.answer = 401
+
+    error = notify(url_of(handler, "ntfy") + "?mode=private")
+
+    assert URL_SECRET in handler.requests[0].body.decode()  # it is ntfy's topic, which Apprise quotes
+    assert "•••" in error
+    assert "401" in error
+    assert URL_SECRET not in error
+
+
+def test_email_arrives_as_plain_text():
+    mails = []
+
+    class Smtp(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                if line.upper().startswith(b"DATA"):
+                    self.wfile.write(b"354 go on\r\n")
+                    mails.append(b"".join(iter(self.rfile.readline, b".\r\n")))
+                self.wfile.write(b"250 ok\r\n")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Smtp) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        port = server.server_address[1]
+        assert notify(f"mailto://127.0.0.1:{port}?from=casehook@example.com&to=ops@example.com") is None
+
+    mail = message_from_bytes(mails[0], policy=policy.default)
+    assert (mail["Subject"], mail.get_content_type()) == ("Title ‹x›", "text/plain")
+    assert mail.get_content().splitlines() == ["Отчёт", "http://localhost/attention/1"]

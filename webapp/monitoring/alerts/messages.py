@@ -1,0 +1,73 @@
+"""What alerts say."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from webapp.delivery.redeliveries.cron import in_zone
+from webapp.monitoring.incidents.advice import Advice
+from webapp.store.install import public_url
+from webapp.store.models.alerts import Occasion
+from webapp.store.models.incidents import Incident, IncidentStatus
+from webapp.text import clean, mask_links, plural
+
+_INCIDENTS_LISTED = 10
+# Chat services find mentions, links and markup even in plain text. These look-alikes mean nothing to them.
+_LOOK_ALIKES = str.maketrans("@<>[]*`#&", "＠‹›［］∗ˋ＃＆")
+
+
+@dataclass(frozen=True)
+class Message:
+    occasion: Occasion
+    title: str
+    body: str
+
+
+def inert(text: str) -> str:
+    """Outside text on one line, in a form that mentions nobody and hides no link."""
+    visible = "".join(each for each in clean(mask_links(text), 200) if unicodedata.category(each) != "Cf")
+    return visible.translate(_LOOK_ALIKES).replace("://", ": //")
+
+
+def opened(incident: Incident, advice: Advice, zone: str) -> Message:
+    since = f"Since {in_zone(incident.first_seen_at, zone)}."
+    return _message(Occasion.OPENED, inert(incident.summary), [since, advice.what_to_do], _page_of(incident))
+
+
+def resolved(incident: Incident, at: datetime, zone: str) -> Message:
+    how = f"{inert(incident.resolved_by)} resolved it" if incident.resolved_by else "Its cause was gone"
+    title = f"Resolved: {inert(incident.summary)}"
+    return _message(Occasion.RESOLVED, title, [f"{how} on {in_zone(at, zone)}."], _page_of(incident))
+
+
+def digest(
+    counts: Mapping[str, Counter[str]], incidents: Sequence[Incident], until: datetime, zone: str
+) -> Message:
+    lines = [f"In the 24 hours to {in_zone(until, zone)}:"]
+    for heading, by_label in counts.items():
+        parts = [f"{count:,} {label.replace('_', ' ')}" for label, count in (+by_label).most_common()]
+        lines.append(f"{heading}: {', '.join(parts) or 'none'}")
+    if incidents:
+        lines += ["", "Unresolved:"]
+    for incident in incidents[:_INCIDENTS_LISTED]:
+        is_taken = incident.status is IncidentStatus.ACKNOWLEDGED
+        lines.append(f"• {inert(incident.summary)}{' (acknowledged)' if is_taken else ''}")
+    if incidents[_INCIDENTS_LISTED:]:
+        lines.append(f"• and {len(incidents) - _INCIDENTS_LISTED:,} more")
+    state = plural(len(incidents), "unresolved incident") if incidents else "nothing needs attention"
+    return _message(Occasion.DIGEST, f"Daily digest: {state}", lines, "/attention" if incidents else "/")
+
+
+def trial(ordered_by: str) -> Message:
+    lines = [f"{inert(ordered_by)} sent this to check the channel. Nothing is wrong."]
+    return _message(Occasion.TEST, "Test message", lines, "/settings/alerts")
+
+
+def _page_of(incident: Incident) -> str:
+    return f"/attention/{incident.id}"
+
+
+def _message(occasion: Occasion, title: str, lines: list[str], path: str) -> Message:
+    return Message(occasion, title, "\n".join([*lines, public_url() + path]))

@@ -1,0 +1,110 @@
+"""Apprise, held to Casehook's rules: a deadline, the address guard, and no credential in an error."""
+
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from webapp.outbound.addresses import Network, refusal
+from webapp.store.models.alerts import Occasion
+from webapp.text import MASK, clean
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+DEADLINE_SECONDS = 30
+_SHORTEST_SECRET = 6
+_MOODS = {Occasion.OPENED: "failure", Occasion.RESOLVED: "success"}
+
+
+@dataclass
+class _Guard:
+    blocked: Sequence[Network]
+    refused: str | None = None
+
+
+_guard: ContextVar[_Guard | None] = ContextVar("alert_guard", default=None)
+
+
+def service_name(url: str, blocked: Sequence[Network]) -> str:
+    """Such as "Slack". Raises `ValueError` for a URL that cannot be used. Connects to nothing."""
+    service = _service(url)
+    if reason := _refusal(service.host or "", blocked):
+        raise ValueError(f"cannot be used: {reason}")
+    return str(service.service_name)
+
+
+def notify(url: str, occasion: Occasion, title: str, body: str, blocked: Sequence[Network]) -> str | None:
+    """Gives None if the service took the message, and otherwise why not."""
+    import apprise
+
+    _watch_connections()
+    guard = _Guard(blocked)
+    token = _guard.set(guard)
+    try:
+        result = apprise.Apprise(_service(url)).notify(
+            body, title, _MOODS.get(occasion, "info"), apprise.NotifyFormat.TEXT, timeout=DEADLINE_SECONDS
+        )
+    except Exception as error:
+        return _without_secrets(f"Apprise could not send it: {error}", url)
+    finally:
+        _guard.reset(token)
+    if result:
+        return None
+    if guard.refused:
+        return f"Not sent, because {guard.refused}."
+    if result.timeout_count:
+        return f"The service did not answer within {DEADLINE_SECONDS} s."
+    said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
+    return _without_secrets(said, url) or "The service did not take the message."
+
+
+def _service(url: str) -> "NotifyBase":
+    import apprise  # slow to load, and most processes never need it
+
+    asset = apprise.AppriseAsset(
+        app_id="Casehook", app_desc="Casehook", image_url_mask="", image_url_logo="", http_redirects=False
+    )
+    service = None
+    with suppress(Exception):  # each of its many parsers fails in its own way, and may quote the URL
+        service = apprise.Apprise.instantiate(url, asset)
+    if service is None:
+        raise ValueError("is not a complete URL of a service that Apprise knows")
+    return service
+
+
+def _refusal(host: str, blocked: Sequence[Network]) -> str | None:
+    try:
+        return refusal(ip_address(host.strip("[]")), blocked)
+    except ValueError:
+        return None  # a name, or for many services a token
+
+
+@cache
+def _watch_connections() -> None:
+    """Apprise opens its own sockets, through many libraries. Only an audit hook sees where they all lead."""
+
+    def judge(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.connect" and (guard := _guard.get()) and isinstance(arguments[1], tuple):
+            reason = _refusal(arguments[1][0], guard.blocked)
+            if reason:
+                guard.refused = reason
+                raise PermissionError(reason)
+
+    sys.addaudithook(judge)
+
+
+def _without_secrets(text: str, url: str) -> str:
+    """Any part of the URL may be a credential, even the one where a host would stand."""
+    rest = url.partition("://")[2]
+    parts = [part for part in re.split(r"[/:@?&=,]", rest) if len(part) >= _SHORTEST_SECRET]
+    parts += re.findall(r"^[^/:@]*:([^/@]+)@", rest)  # a password, however short
+    for part in sorted({*parts, *map(unquote, parts)}, key=len, reverse=True):
+        text = text.replace(part, MASK)
+    return clean(text, 300)
