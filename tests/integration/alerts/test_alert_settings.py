@@ -1,3 +1,5 @@
+from ipaddress import ip_network
+
 import pytest
 import sqlalchemy as sa
 
@@ -67,8 +69,8 @@ def test_mistakes_are_shown_beside_their_fields(client):
 
 
 def test_an_address_that_the_guard_refuses_is_refused_at_once():
-    with pytest.raises(ValueError, match="link-local"):
-        service_name("json://169.254.0.7/x", ())
+    with pytest.raises(ValueError, match="blocked network"):
+        service_name("json://127.0.0.1:1/x", [ip_network("127.0.0.0/8")])
 
 
 def test_saved_rules_come_back_in_the_form(client):

@@ -18,7 +18,7 @@ _RULES, _DIGEST_DUE = "alert_rules", "digest_due_at"
 
 class Rules(Input):
     cool_down_minutes: int = Field(default=30, ge=0, le=7 * 24 * 60)
-    muted: list[Kind] = []
+    muted: tuple[Kind, ...] = ()
     digest: bool = False
     digest_at: time = time(8)
     timezone: Annotated[Text, AfterValidator(checked_zone)] = "UTC"
