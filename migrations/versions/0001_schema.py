@@ -321,6 +321,7 @@ def upgrade() -> None:
         sa.Column("created_at", columns.Instant(), nullable=False),
         sa.Column("channel_id", sa.BigInteger(), nullable=False),
         sa.Column("incident_id", sa.BigInteger(), nullable=True),
+        sa.Column("topic", sa.Text(), nullable=True),
         sa.Column("occasion", sa.String(32), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
