@@ -2,6 +2,7 @@ from webapp.api.routing import Items, Listing, Routes
 from webapp.inputs import Input
 from webapp.intake import cases
 from webapp.intake.cases import NewNote, Registration
+from webapp.maintenance import erasing
 from webapp.queries.cases import CaseFilter, CaseItem
 from webapp.queries.history import HistoryItem, NoteItem, case_history, history_item
 from webapp.store.database import find
@@ -36,6 +37,12 @@ def get_case(case_id: int) -> CaseItem:
 def mark_case(case_id: int, body: Handled) -> CaseItem:
     cases.mark_handled([case_id], body.handled, actor())
     return get_case(case_id)
+
+
+@routes.post("/cases/<int:case_id>/erase", Role.ADMIN)
+def erase_case(case_id: int) -> CaseItem:
+    """Deletes its files, bodies, names and notes for good, and cancels its pending deliveries."""
+    return CaseItem.model_validate(erasing.erase_case(case_id, actor()))
 
 
 @routes.get("/cases/<int:case_id>/history")

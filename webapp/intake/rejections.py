@@ -59,6 +59,15 @@ def discard(receipt_ids: Collection[int], *, dropped: bool = False) -> None:
     change(sa.delete(Body).where(Body.id.in_(body_ids)))
 
 
+def count_as_empty(receipt_ids: Collection[int]) -> None:
+    """For receipts whose bodies and headers have been pruned, so that they no longer crowd out others."""
+    chosen = Rejection.receipt_id.in_(receipt_ids)
+    sizes = [(pool, size) for pool, size in rows(sa.select(Rejection.pool, Rejection.size).where(chosen))]
+    change(sa.update(Rejection).where(chosen).values(size=0))
+    _tally(sizes, kept=-1)
+    _tally([(pool, 0) for pool, _ in sizes], kept=1)
+
+
 def judge_again(case_key: bytes | None) -> None:
     """Has the rejected receipts that claim this case verified again."""
     if case_key:

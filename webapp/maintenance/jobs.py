@@ -1,3 +1,23 @@
-from webapp.store.jobs import Job
+from collections.abc import Callable
+from datetime import timedelta
 
-JOBS: list[Job] = []
+from webapp.maintenance.retention import prune
+from webapp.maintenance.retention.leftovers import tidy
+from webapp.settings import MIB
+from webapp.store.jobs import Job
+from webapp.text import plural
+
+
+def jobs(count_for_reports: Callable[[], None]) -> list[Job]:
+    def count_and_prune() -> str | None:
+        count_for_reports()  # or reports would lose what a worker that was down has not counted
+        pruned = prune()
+        counts = {"file": pruned.files, "payload": pruned.payloads, "record": pruned.records}
+        removed = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+        freed = f", and gave back {pruned.freed_bytes / MIB:,.1f} MiB" if pruned.freed_bytes else ""
+        return f"Pruned {removed}{freed}." if removed else None
+
+    return [
+        Job("retention", "Prune old files, payloads and history", count_and_prune, timedelta(hours=1)),
+        Job("leftovers", "Delete stray files and old idempotency keys", tidy, timedelta(days=1)),
+    ]

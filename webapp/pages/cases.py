@@ -7,6 +7,7 @@ from webapp import clock
 from webapp.documents.results import result_of
 from webapp.errors import Conflict
 from webapp.intake.cases import NewNote, add_note, mark_handled
+from webapp.maintenance.erasing import erase_case
 from webapp.pages.exports import add_exports
 from webapp.pages.forms import Form
 from webapp.pages.lists import listing, selection
@@ -96,6 +97,14 @@ def handle(case_id: int) -> str:
     if not mark_handled([find(Case, case_id).id], handled, actor()):
         raise Conflict(f"This case was already {'marked as handled' if handled else 'reopened'}.")
     return "Marked as handled." if handled else "Reopened."
+
+
+@blueprint.post("/cases/<int:case_id>/erase")
+@requires(Role.ADMIN)
+@action
+def erase(case_id: int) -> str:
+    erase_case(case_id, actor())
+    return "The case's content is erased."
 
 
 @blueprint.post("/cases/handle")

@@ -21,6 +21,7 @@ import structlog
 
 from webapp.errors import NotFound, Refusal, TooLarge
 from webapp.outbound.messages import Readable
+from webapp.store.columns import EPOCH
 from webapp.store.database import after_commit, change, db, transaction
 from webapp.store.install import current, shared
 from webapp.store.models.files import StoredFile
@@ -128,13 +129,16 @@ def stored_keys() -> Iterator[tuple[str, datetime]]:
         yield from (entry for entry in _shelf().entries() if _KEY.fullmatch(entry[0]))
 
 
-def delete_strays(before: datetime) -> int:
-    """Deletes what crashes left behind: drafts, and files with no row. Give it a time some hours back."""
+def delete_strays(before: datetime, since: datetime = EPOCH) -> int:
+    """Deletes what crashes left behind: drafts, and files with no row. Give it a time some hours back.
+
+    Files from before `since` stay: a new or restored database has no rows for its predecessor's.
+    """
     for draft in _shelf().drafts.glob("tmp*"):
         with suppress(FileNotFoundError):
             if draft.stat().st_mtime < before.timestamp():
                 draft.unlink()
-    strays = [key for key, written_at in stored_keys() if written_at < before and not _has_row(key)]
+    strays = [key for key, written_at in stored_keys() if since < written_at < before and not _has_row(key)]
     delete_bytes(strays)
     return len(strays)
 

@@ -5,10 +5,13 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-import sqlalchemy as sa
+from typing import Any
 
-from webapp.store.database import db, file_lock, is_sqlite, transaction
-from webapp.store.models.base import Base
+import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute
+
+from webapp.store.database import change, db, file_lock, is_sqlite, transaction
+from webapp.store.models.base import Base, Row
 
 _VACUUM_PAGES = 256
 _OTHER_CLIENTS = sa.text(
@@ -78,6 +81,15 @@ def set_last_ids(connection: sa.Connection, ids: dict[str, int]) -> None:
             connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (name, last))
         else:
             connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", max(last, 1), last > 0)))
+
+
+def empty_columns(model: type[Row], chosen: sa.ColumnElement[bool], *columns: InstrumentedAttribute[Any]) -> None:
+    """Sets them to NULL, so that their space can be given back."""
+    values: dict[str, Any] = dict.fromkeys(column.key for column in columns)
+    if is_sqlite():
+        # SQLite merges half-empty pages only on a delete. Setting the id makes this a delete and an insert.
+        values["id"] = model.id
+    change(sa.update(model).where(chosen).values(values))
 
 
 def release_some_space() -> int:

@@ -94,6 +94,9 @@ def _make_deliveries(lease: Lease[RedeliveryRun], run: RedeliveryRun) -> None:
             looked_at = range(left.start, max(matches[BATCH].fact_id, left.start + 1))
             matches = [match for match in matches if match.fact_id in looked_at]
         left = left[len(looked_at) :]
+        if left and not matches:  # pruning and restoring leave wide gaps between ids
+            following = db.session.scalar(sa.select(sa.func.min(Event.id)).where(Event.id >= left.start))
+            left = range(min(following or left.stop, left.stop), left.stop)
         with _writing_gently():
             run = lease.row()
             if run.stage is not RunStage.MATCHING:

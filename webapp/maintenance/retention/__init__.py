@@ -1,0 +1,39 @@
+"""The three retentions. docs/retention.md says what each removes and spares."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from webapp import clock
+from webapp.maintenance.pacing import Pace
+from webapp.maintenance.retention.files import prune_files
+from webapp.maintenance.retention.history import prune_history
+from webapp.maintenance.retention.payloads import prune_payloads
+from webapp.settings import Settings
+from webapp.store import upkeep
+from webapp.store.install import current
+
+
+@dataclass(frozen=True)
+class Pruned:
+    files: int
+    payloads: int  # events, receipts and attempts that lost theirs
+    records: int  # cases, orders and the like, without the rows that went with them
+    freed_bytes: int  # that SQLite gave back
+
+
+def prune(settings: Settings | None = None, now: datetime | None = None) -> Pruned:
+    """Prunes all that is due, in an application context. Reports lose whatever the rollups have yet to count."""
+    settings, now = settings or current().settings, now or clock.now()
+    # History first, so that no row is emptied only to be deleted.
+    records, payloads, files = (
+        retention(now - timedelta(days=days)) if days else 0
+        for retention, days in (
+            (prune_history, settings.keep_history_days),
+            (prune_payloads, settings.keep_payloads_days),
+            (prune_files, settings.keep_files_days),
+        )
+    )
+    freed_bytes = Pace().repeat(lambda _: upkeep.release_some_space())
+    if records or payloads or freed_bytes:
+        upkeep.empty_log()  # the file shrinks only now
+    return Pruned(files, payloads, records, freed_bytes)

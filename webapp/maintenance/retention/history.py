@@ -1,0 +1,114 @@
+"""The records themselves. A case goes whole, with all that hangs on it, or stays whole."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import aliased
+
+from webapp.delivery.redeliveries.needs import needed_events
+from webapp.documents.results import remove_results
+from webapp.documents.submissions.upkeep import needed_cases, prune_submissions
+from webapp.intake import rejections
+from webapp.maintenance.retention.payloads import delete_bodies
+from webapp.maintenance.retention.sweeping import drain, has, sweep
+from webapp.queries.paging import Condition
+from webapp.store.database import change
+from webapp.store.models.base import Row
+from webapp.store.models.cases import Case, Note
+from webapp.store.models.deliveries import Delivery
+from webapp.store.models.events import Event
+from webapp.store.models.incidents import Incident, Outage
+from webapp.store.models.receipts import Receipt
+from webapp.store.models.redeliveries import Redelivery, RedeliveryRun
+from webapp.store.models.results import Result
+from webapp.store.models.submissions import Submission, SubmissionStatus
+
+
+def prune_history(before: datetime) -> int:
+    count = 0
+    # A case waits for the one that it replaces, so a chain takes a pass for each link.
+    while deleted := sweep(Case, before, partial(_case_rule, before), _delete_cases):
+        count += deleted
+    count += sweep(Event, before, partial(_lone_event_rule, before), _delete_lone_events)
+    count += sweep(Receipt, before, lambda: [Receipt.event_id.is_(None)], _delete_lone_receipts)
+    count += drain(prune_submissions, before)
+    for model, conditions in _ended_records(before):
+        count += sweep(model, before, conditions.copy, partial(delete_rows, model))
+    return count
+
+
+def delete_rows(model: type[Row], ids: Sequence[int]) -> None:
+    change(sa.delete(model).where(model.id.in_(ids)))
+
+
+def _case_rule(before: datetime) -> Iterator[Condition]:
+    yield Case.finished_at.is_not(None)
+    yield ~has(Event, Event.case_id == Case.id, _event_is_spared(before))
+    yield ~has(Note, Note.case_id == Case.id, Note.created_at >= before)
+    yield ~has(Result, Result.case_id == Case.id, Result.due_at.is_not(None) | (Result.kept_at >= before))
+    is_unsettled = Submission.status.in_([SubmissionStatus.QUEUED, SubmissionStatus.UNCONFIRMED])
+    yield ~has(Submission, Submission.case_id == Case.id, is_unsettled | (Submission.created_at >= before))
+    # Without its successor, a failed case would look as if it had never been sent again, and could be paid for twice.
+    replaced: Any = aliased(Case)
+    yield ~has(replaced, replaced.replaced_by_id == Case.id, replaced.id != Case.id)
+    yield ~needed_cases()
+
+
+def _event_is_spared(before: datetime) -> Condition:
+    delivery_is_spared = sa.or_(
+        Delivery.finished_at.is_(None),
+        Delivery.finished_at >= before,
+        # A run counts its deliveries until it ends.
+        has(RedeliveryRun, RedeliveryRun.id == Delivery.run_id, RedeliveryRun.finished_at.is_(None)),
+    )
+    return sa.or_(
+        Event.created_at >= before,
+        has(Receipt, Receipt.event_id == Event.id, Receipt.created_at >= before),
+        has(Delivery, Delivery.event_id == Event.id, delivery_is_spared),
+        needed_events(),
+    )
+
+
+def _delete_cases(ids: Sequence[int]) -> None:
+    remove_results(ids)
+    _delete_events(Event.case_id.in_(ids))
+    delete_rows(Case, ids)
+
+
+def _lone_event_rule(before: datetime) -> Iterator[Condition]:
+    yield Event.case_id.is_(None)
+    yield ~_event_is_spared(before)
+
+
+def _delete_lone_events(ids: Sequence[int]) -> None:
+    _delete_events(Event.id.in_(ids))
+
+
+def _delete_events(chosen: Condition) -> None:
+    """Their receipts, deliveries and attempts follow by cascade."""
+    delete_bodies(Event, chosen)
+    delete_bodies(Receipt, Receipt.event_id.in_(sa.select(Event.id).where(chosen)))
+    change(sa.delete(Event).where(chosen))
+
+
+def _delete_lone_receipts(ids: Sequence[int]) -> None:
+    rejections.withdraw(ids)
+    delete_bodies(Receipt, Receipt.id.in_(ids))
+    delete_rows(Receipt, ids)
+
+
+def _ended_records(before: datetime) -> list[tuple[type[Row], list[Condition]]]:
+    is_latest_run = has(
+        Redelivery, Redelivery.id == RedeliveryRun.redelivery_id, Redelivery.latest_run_id == RedeliveryRun.id
+    )
+    run_is_shown = is_latest_run | sa.exists().where(Delivery.run_id == RedeliveryRun.id)
+    order_is_shown = sa.exists().where(Delivery.redelivery_id == Redelivery.id)
+    return [
+        (Redelivery, [Redelivery.finished_at < before, ~order_is_shown]),
+        (RedeliveryRun, [RedeliveryRun.finished_at < before, ~run_is_shown]),
+        (Incident, [Incident.resolved_at < before, ~Incident.owes_all_clear]),
+        (Outage, []),
+    ]

@@ -1,0 +1,67 @@
+"""Bodies, headers and destinations' answers. The rows that held them stay."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partial
+
+import sqlalchemy as sa
+
+from webapp.intake import rejections
+from webapp.maintenance.retention.sparing import event_is_to_be_sent, is_open_case
+from webapp.maintenance.retention.sweeping import has, sweep
+from webapp.queries.paging import Condition
+from webapp.store.database import change
+from webapp.store.models.deliveries import Attempt, Delivery
+from webapp.store.models.events import Event
+from webapp.store.models.receipts import Body, Receipt
+from webapp.store.upkeep import empty_columns
+
+TRANSCRIPT = (Attempt.packed_request, Attempt.packed_response, Attempt.response_body)
+
+
+def prune_payloads(before: datetime) -> int:
+    return (
+        sweep(Event, before, _event_rule, partial(_empty_events, before))
+        + sweep(Receipt, before, _receipt_rule, _empty_receipts)
+        + sweep(Attempt, before, _attempt_rule, _empty_attempts)
+    )
+
+
+def delete_bodies(holder: type[Event] | type[Receipt], chosen: Condition) -> None:
+    change(sa.delete(Body).where(Body.id.in_(sa.select(holder.body_id).where(chosen))))
+
+
+def _event_rule() -> Iterator[Condition]:
+    yield Event.body_id.is_not(None)
+    yield ~is_open_case(Event.case_id)
+    yield ~event_is_to_be_sent()
+
+
+def _empty_events(before: datetime, ids: Sequence[int]) -> None:
+    """Each keeps its identity and its body's hash, so a late copy is a duplicate, and stores no body."""
+    delete_bodies(Event, Event.id.in_(ids))
+    sharing = Receipt.event_id.in_(ids) & has(Event, Event.id == Receipt.event_id, Event.body_id == Receipt.body_id)
+    empty_columns(Receipt, sharing & (Receipt.created_at < before), Receipt.body_id, Receipt.headers)
+    change(sa.update(Receipt).where(sharing).values(body_id=None))
+    change(sa.update(Event).where(Event.id.in_(ids)).values(body_id=None))
+
+
+def _receipt_rule() -> Iterator[Condition]:
+    yield Receipt.body_id.is_not(None) | Receipt.headers.is_not(None)
+    yield ~has(Event, Event.id == Receipt.event_id, Event.body_id.is_not(None))
+
+
+def _empty_receipts(ids: Sequence[int]) -> None:
+    delete_bodies(Receipt, Receipt.id.in_(ids))
+    empty_columns(Receipt, Receipt.id.in_(ids), Receipt.body_id, Receipt.headers)
+    rejections.count_as_empty(ids)
+
+
+def _attempt_rule() -> Iterator[Condition]:
+    yield sa.or_(*(column.is_not(None) for column in TRANSCRIPT))
+    is_spared = Delivery.finished_at.is_(None) | is_open_case(Delivery.case_id)
+    yield ~has(Delivery, Delivery.id == Attempt.delivery_id, is_spared)
+
+
+def _empty_attempts(ids: Sequence[int]) -> None:
+    empty_columns(Attempt, Attempt.id.in_(ids), *TRANSCRIPT)
