@@ -62,7 +62,9 @@ def _erase_events(case: Case) -> None:
     for event in rows(sa.select(Event.id, Event.external_id, Event.type).where(of_case)):
         ids_only = search_text(event.external_id, case.external_id, event.type)
         change(
-            sa.update(Event).where(Event.id == event.id).values(body_id=None, error=None, search_text=ids_only)
+            sa.update(Event)
+            .where(Event.id == event.id)
+            .values(body_id=None, error=None, search_text=ids_only)
         )
 
 

@@ -8,10 +8,14 @@ from webapp.maintenance import jobs as maintenance
 from webapp.monitoring import heartbeat
 from webapp.monitoring import jobs as monitoring
 from webapp.monitoring.alerts import jobs as alerts
+from webapp.monitoring.rollups.counting import catch_up
 
 _WORK = [
-    job
-    for part in (intake, redeliveries, documents, submissions, monitoring, alerts, maintenance)
-    for job in part.JOBS
+    *(
+        job
+        for part in (intake, redeliveries, documents, submissions, monitoring, alerts)
+        for job in part.JOBS
+    ),
+    *maintenance.jobs(count_for_reports=catch_up),
 ]
 ALL_JOBS = [*_WORK, heartbeat.job(watching=_WORK)]

@@ -4,7 +4,6 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-
 from typing import Any
 
 import sqlalchemy as sa
@@ -83,7 +82,9 @@ def set_last_ids(connection: sa.Connection, ids: dict[str, int]) -> None:
             connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", max(last, 1), last > 0)))
 
 
-def empty_columns(model: type[Row], chosen: sa.ColumnElement[bool], *columns: InstrumentedAttribute[Any]) -> None:
+def empty_columns(
+    model: type[Row], chosen: sa.ColumnElement[bool], *columns: InstrumentedAttribute[Any]
+) -> None:
     """Sets them to NULL, so that their space can be given back."""
     values: dict[str, Any] = dict.fromkeys(column.key for column in columns)
     if is_sqlite():

@@ -16,6 +16,7 @@ from webapp.maintenance.retention.payloads import delete_bodies
 from webapp.maintenance.retention.sweeping import drain, has, sweep
 from webapp.queries.paging import Condition
 from webapp.store.database import change
+from webapp.store.models.alerts import Alert
 from webapp.store.models.base import Row
 from webapp.store.models.cases import Case, Note
 from webapp.store.models.deliveries import Delivery
@@ -110,5 +111,6 @@ def _ended_records(before: datetime) -> list[tuple[type[Row], list[Condition]]]:
         (Redelivery, [Redelivery.finished_at < before, ~order_is_shown]),
         (RedeliveryRun, [RedeliveryRun.finished_at < before, ~run_is_shown]),
         (Incident, [Incident.resolved_at < before, ~Incident.owes_all_clear]),
+        (Alert, [Alert.next_attempt_at.is_(None)]),
         (Outage, []),
     ]

@@ -40,7 +40,9 @@ def _event_rule() -> Iterator[Condition]:
 def _empty_events(before: datetime, ids: Sequence[int]) -> None:
     """Each keeps its identity and its body's hash, so a late copy is a duplicate, and stores no body."""
     delete_bodies(Event, Event.id.in_(ids))
-    sharing = Receipt.event_id.in_(ids) & has(Event, Event.id == Receipt.event_id, Event.body_id == Receipt.body_id)
+    sharing = Receipt.event_id.in_(ids) & has(
+        Event, Event.id == Receipt.event_id, Event.body_id == Receipt.body_id
+    )
     empty_columns(Receipt, sharing & (Receipt.created_at < before), Receipt.body_id, Receipt.headers)
     change(sa.update(Receipt).where(sharing).values(body_id=None))
     change(sa.update(Event).where(Event.id.in_(ids)).values(body_id=None))

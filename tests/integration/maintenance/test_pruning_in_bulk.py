@@ -1,0 +1,101 @@
+import secrets
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support.callbacks import accessful
+from tests.support.upkeep import prune_in, row_counts
+from webapp import clock
+from webapp.intake.callbacks import Callback
+from webapp.intake.receive import receive
+from webapp.maintenance import pacing
+from webapp.maintenance.retention import sweeping
+from webapp.maintenance.retention.history import prune_history
+from webapp.store import search_index, upkeep
+from webapp.store.database import db, transaction
+from webapp.store.jobs import stopping
+from webapp.store.models.cases import Case
+
+
+@pytest.fixture(autouse=True)
+def without_rests(monkeypatch):
+    monkeypatch.setattr(pacing, "_REST_FACTOR", 0)
+
+
+def store(app, signed):
+    callbacks = [
+        Callback(
+            "docs", {k.lower(): v for k, v in each.headers.items()}, each.body, len(each.body), clock.now()
+        )
+        for each in signed
+    ]
+    with app.app_context(), transaction():
+        receive(callbacks)
+
+
+def test_a_backlog_goes_in_small_transactions_and_past_what_is_spared(app, api, monkeypatch):
+    monkeypatch.setattr(sweeping, "_LOOK_ROWS", 300)
+    api.add_source()
+    store(
+        app,
+        [
+            accessful("running" if number < 400 or number % 100 == 0 else "completed")
+            for number in range(1200)
+        ],
+    )
+    deleted = []
+
+    def note(connection, cursor, statement, *_):
+        if statement.startswith("DELETE FROM cases"):
+            deleted.append(cursor.rowcount)
+
+    with app.app_context():
+        search_index.catch_up()
+        sa.event.listen(db.engine, "after_cursor_execute", note)
+    assert prune_in(app, 2, history=1).records == sum(deleted) == 792
+    assert len(deleted) > 3
+    assert set(row_counts(app, "cases", "events", "receipts", "bodies").values()) == {408}
+    assert len(api.items("/cases", q="report.pdf")) == 408
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.parametrize("retention", ["payloads", "history"])
+def test_the_database_file_shrinks(app, api, retention):
+    def size():
+        with app.app_context():
+            upkeep.empty_log()
+            return sum(path.stat().st_size for path in upkeep.sqlite_path().parent.glob("casehook.db*"))
+
+    api.add_source()
+    empty = size()
+    signed = [accessful(padding=secrets.token_hex(500)) for _ in range(600)]
+    for each in signed:
+        each.headers["X-Trace"] = secrets.token_hex(500)
+    store(app, signed)
+    full = size()
+    assert prune_in(app, 2, **{retention: 1}).freed_bytes
+    assert size() - empty < (full - empty) * 0.4
+
+
+def test_a_row_that_becomes_needed_after_the_look_is_spared(app, api, monkeypatch):
+    api.add_source()
+    api.accept(accessful())
+    run = pacing.Pace.run
+
+    def reopen_first(pace, batch):
+        with transaction() as session:
+            session.execute(sa.update(Case).values(finished_at=None))
+        return run(pace, batch)
+
+    monkeypatch.setattr(pacing.Pace, "run", reopen_first)
+    assert prune_in(app, 2, history=1).records == 0
+    assert len(api.items("/events")) == 1
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_worker_that_is_stopping_prunes_no_further(app, api):
+    api.add_source()
+    api.accept(accessful())
+    with app.app_context():
+        stopping().set()
+        assert prune_history(clock.now()) == 0
