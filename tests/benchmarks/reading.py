@@ -114,8 +114,8 @@ def _paths(install):
     ]
     both = [prefix + path for path in (*filtered, *_ITEMS) for prefix in ("", "/api/v1")]
     searches = [
-        f"{place}?q={requests.utils.quote(text)}"
+        f"{place}q={requests.utils.quote(text)}"
         for text in (*_SEARCHES, an_id, an_id[:8])
-        for place in ("/search", "/cases", "/api/v1/events")
+        for place in ("/search?", "/cases?", "/cases?state=completed&", "/api/v1/events?source=docs&")
     ]
     return plain + both, searches

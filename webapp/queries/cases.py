@@ -51,6 +51,14 @@ class CaseFilter(ListFilter[Case]):
 
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
+        if self.handled is False:
+            yield Case.handled_at.is_(None)
+        if self.q:
+            yield sa.or_(*(contains(Case, text) for text in self.q))
+        if self.incident:
+            yield cases_of_incident(self.incident)
+
+    def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:
             yield from_sources(Case.source_id, self.source)
         if self.state:
@@ -59,11 +67,7 @@ class CaseFilter(ListFilter[Case]):
             yield Case.key.in_(map(case_key, self.external_id))
         if self.reference:
             yield Case.reference.in_(self.reference)
-        if self.handled is not None:
-            yield Case.handled_at.is_not(None) if self.handled else Case.handled_at.is_(None)
-        if self.q:
-            yield sa.or_(*(contains(Case, text) for text in self.q))
-        if self.incident:
-            yield cases_of_incident(self.incident)
+        if self.handled:
+            yield Case.handled_at.is_not(None)
         if self.case_ids:
             yield Case.id.in_(self.case_ids)

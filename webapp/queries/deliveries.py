@@ -40,16 +40,11 @@ class DeliveryFilter(ListFilter[Delivery]):
     run: AnyOf[Id]
     delivery_ids: AnyOf[Id]
 
-    def conditions(self) -> Iterator[Condition]:
-        yield from super().conditions()
-        # An expression keeps the planner off a column's index where another filter is far narrower.
-        few = self.event or self.case or self.delivery_ids
+    def indexed_conditions(self) -> Iterator[Condition]:
         if self.destination:
-            narrower = few or self.redelivery or self.run or (self.status and "delivered" not in self.status)
-            column = Delivery.destination_id + 0 if narrower else Delivery.destination_id
-            yield column.in_(destination_ids(self.destination))
+            yield Delivery.destination_id.in_(destination_ids(self.destination))
         if self.status:
-            yield (sa.func.lower(Delivery.status) if few else Delivery.status).in_(self.status)
+            yield Delivery.status.in_(self.status)
         if self.event:
             yield Delivery.event_id.in_(self.event)
         if self.case:

@@ -44,6 +44,12 @@ class EventFilter(ListFilter[Event]):
 
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
+        if self.flagged is False:
+            yield Event.flags == 0
+        if self.q:
+            yield sa.or_(*(contains(Event, text) for text in self.q))
+
+    def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:
             yield from_sources(Event.source_id, self.source)
         if self.case:
@@ -52,10 +58,8 @@ class EventFilter(ListFilter[Event]):
             yield Event.type.in_(self.type)
         if self.origin:
             yield Event.origin.in_(self.origin)
-        if self.flagged is not None:
-            yield Event.flags != sa.literal_column("0") if self.flagged else Event.flags == 0
-        if self.q:
-            yield sa.or_(*(contains(Event, text) for text in self.q))
+        if self.flagged:
+            yield Event.flags != sa.literal_column("0")
         if self.event_ids:
             yield Event.id.in_(self.event_ids)
 

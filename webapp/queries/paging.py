@@ -1,7 +1,7 @@
 """Lists go newest first, by when Casehook stored the item, and page by key."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
@@ -16,10 +16,11 @@ from webapp.providers.facts import Flag
 from webapp.store.columns import EPOCH
 from webapp.store.database import db
 from webapp.store.models.base import Row
+from webapp.store.planning import Condition as Condition
+from webapp.store.planning import count_up_to, led_by_narrowest
 
 Listed = TypeVar("Listed", bound=Row)
 Value = TypeVar("Value")
-Condition = sa.ColumnElement[bool]
 
 COUNT_CAP = 10_000
 CURSOR_PATTERN = r"^([0-9]{1,17})-([0-9]{1,19})$"
@@ -72,6 +73,11 @@ class ListFilter(Input, Generic[Listed]):
             yield self.model.created_at >= self.since
         if self.until:
             yield self.model.created_at < self.until
+        yield from led_by_narrowest(self.model, self.indexed_conditions())
+
+    def indexed_conditions(self) -> Iterable[Condition]:
+        """Those that an index can answer alone. A long list puts them here, and the narrowest is used."""
+        return ()
 
     def select(self) -> sa.Select[Listed]:
         """Subclasses add the loader options that their list needs."""
@@ -110,9 +116,7 @@ def walk(matching: ListFilter[Listed], batch: int = 500) -> Iterator[Listed]:
 
 def count(matching: ListFilter[Any], cap: int | None = COUNT_CAP) -> int:
     """The number of matches, or `cap + 1` if there are more than `cap`."""
-    matches = sa.select(sa.literal(1)).select_from(matching.model).where(*matching.conditions())
-    capped = matches.limit(None if cap is None else cap + 1).subquery()
-    return db.session.execute(sa.select(sa.func.count()).select_from(capped)).scalar_one()
+    return count_up_to(matching.model, matching.conditions(), None if cap is None else cap + 1)
 
 
 def cursor_after(row: Row) -> str:

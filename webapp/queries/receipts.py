@@ -51,6 +51,10 @@ class ReceiptFilter(ListFilter[Receipt]):
 
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
+        if self.flagged is False:
+            yield Receipt.flags == 0
+
+    def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:
             yield Receipt.source_name.in_(self.source)
         if self.outcome:
@@ -59,7 +63,7 @@ class ReceiptFilter(ListFilter[Receipt]):
             yield Receipt.reason.in_(self.reason)
         if self.event:
             yield Receipt.event_id.in_(self.event)
-        if self.flagged is not None:
-            yield Receipt.flags != sa.literal_column("0") if self.flagged else Receipt.flags == 0
+        if self.flagged:
+            yield Receipt.flags != sa.literal_column("0")
         if self.receipt_ids:
             yield Receipt.id.in_(self.receipt_ids)

@@ -21,14 +21,14 @@ def contains(model: Searched, query: str) -> sa.ColumnElement[bool]:
     text = fold(clean(query))
     position = sa.func.instr if is_sqlite() else sa.func.strpos
     holds_it = position(model.search_text, text) > 0
-    newest, indexed = newest_id(model), indexed_up_to(model)
     matches = sa.select(model.id).where(holds_it)
-    sample = matches.where(model.id > newest - _SAMPLE_ROWS).offset(_FREQUENT).limit(1)
-    if len(text) < SHORTEST_QUERY or db.session.scalar(sample) is not None:
+    sample = matches.where(model.id > newest_id(model) - _SAMPLE_ROWS).offset(_FREQUENT).limit(1)
+    if db.session.scalar(sample) is not None:
         return holds_it
 
+    indexed = indexed_up_to(model) if len(text) >= SHORTEST_QUERY else 0
     tail = matches.where(model.id > indexed).order_by(model.id.desc()).limit(_MOST_LISTED)
-    found = {*db.session.scalars(tail), *indexed_matches(model, text, _MOST_LISTED)}
+    found = {*db.session.scalars(tail), *(indexed_matches(model, text, _MOST_LISTED) if indexed else ())}
     listed = sorted(found, reverse=True)[:_MOST_LISTED]
     if len(listed) < _MOST_LISTED:
         return model.id.in_(listed)

@@ -39,7 +39,7 @@ class Case(Row):
         index("replaces_id", where="replaces_id IS NOT NULL"),
         index("replaced_by_id", where="replaced_by_id IS NOT NULL"),
         index("follow_up_at", where="follow_up_at IS NOT NULL"),
-        index("handled_at", where="handled_at IS NOT NULL"),
+        index("created_at", name="ix_cases_handled", where="handled_at IS NOT NULL"),
         index("source_id", "updated_at", name="ix_cases_open", where="finished_at IS NULL"),
         index("source_id", "state", "updated_at", name="ix_cases_unsettled", where=UNSETTLED),
     )
