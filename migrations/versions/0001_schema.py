@@ -403,9 +403,9 @@ def upgrade() -> None:
         postgresql_where=sa.text("follow_up_at IS NOT NULL"),
     )
     op.create_index(
-        op.f("ix_cases_handled_at"),
+        "ix_cases_handled",
         "cases",
-        ["handled_at"],
+        ["created_at"],
         sqlite_where=sa.text("handled_at IS NOT NULL"),
         postgresql_where=sa.text("handled_at IS NOT NULL"),
     )
