@@ -1,0 +1,118 @@
+import json
+import uuid
+
+from tests.support.deliveries import add_destination
+from tests.support.pages import error_beside, text_of
+from tests.support.reconciliation import polling_of, result_of, upload
+
+
+def import_jobs(api, *jobs, **options):
+    text = "Case ID\n" + "\n".join(job.id for job in jobs)
+    return api.call("POST", "/sources/docs/import", data=upload(text, **options))
+
+
+def test_the_command_adds_cases_once(api, cli, connect, tmp_path):
+    job, file = connect().job(), tmp_path / "cases.csv"
+    file.write_text(f"Case ID;File Name;Ref;Owner\n{job.id.upper()};Bücher.pdf;007;me\n", "utf-8-sig")
+
+    assert cli("cases", "import", "docs", file, "--dry-run").stdout.startswith("Would add 1 case.")
+    assert api.items("/cases") == []
+    assert cli("cases", "import", "docs", file).stdout.startswith("Added 1 case.\nColumns not used: Owner.")
+    again = json.loads(cli("cases", "import", "docs", "-", "--json", input=file.read_bytes()).stdout)
+    assert (again["added"], again["known"], again["filled_in"]) == (0, 1, 0)
+    case = api.one("/cases", q="bücher")
+    assert (case["external_id"], case["title"], case["reference"]) == (job.id, "Bücher.pdf", "007")
+
+
+def test_one_bad_row_imports_nothing_however_late_it_comes(api, cli, connect):
+    connect()
+    rows = "".join(f"{uuid.uuid4()},a.pdf\n" for _ in range(600))
+    ran = cli("cases", "import", "docs", "-", input=f"id,file\n{rows},b.pdf\n")
+    assert (ran.exit_code, ran.stderr) == (1, "Error: Row 602: it has no id. Nothing was imported.\n")
+    assert api.items("/cases") == []
+
+    assert cli("cases", "import", "docs", "-", input=f"id,file\n{rows}").exit_code == 0
+    assert len(api.items("/cases")) == 600
+
+
+def test_a_known_case_only_has_its_gaps_filled(api, connect):
+    job, case = connect().heard()
+    connect(name="other")
+    text = f"task_id,filename,reference\n{job.id},renamed.pdf,R-1"
+
+    assert api.call("POST", "/sources/docs/import", data=upload(text))["filled_in"] == 1
+    assert [api.get(case)[name] for name in ("title", "reference", "state")] == [
+        "report.pdf",
+        "R-1",
+        "completed",
+    ]
+    assert api.call("POST", "/sources/other/import", data=upload(text))["added"] == 1
+
+
+def test_history_is_polled_at_once_and_sets_nothing_off(api, connect, handler, work):
+    docs = connect("smartpdf", keep_results=True)
+    add_destination(api, handler)
+    import_jobs(api, docs.job(), docs.job("fail"))
+    work()
+
+    failed, done = api.items("/cases")
+    assert (done["state"], failed["state"]) == ("completed", "failed")
+    assert failed["handled_at"]
+    assert (api.items("/deliveries"), docs.calls("download")) == ([], [])
+    assert result_of(api, f"/cases/{done['id']}")["status"] == "skipped"
+
+
+def test_what_the_first_poll_finds_is_forwarded_if_asked(api, connect, handler, work):
+    docs = connect(keep_results=True)
+    add_destination(api, handler)
+    import_jobs(api, docs.job(), forward="true")
+    work()
+    assert (len(api.items("/deliveries")), api.one("/cases")["has_result"]) == (1, True)
+
+
+def test_an_imported_case_that_ends_later_is_forwarded(api, connect, handler, later):
+    docs = connect()
+    add_destination(api, handler)
+    import_jobs(api, job := docs.job("stuck"))
+    later(seconds=1)
+    assert (api.one("/cases")["state"], api.items("/deliveries")) == ("running", [])
+
+    docs.account.finish(job.id)
+    later(minutes=6)
+    assert api.get(f"/events/{api.one('/deliveries')['event_id']}")["type"] == "case.completed"
+
+
+def test_history_stays_quiet_across_a_missing_key_and_a_failed_poll(api, connect, handler, later):
+    docs = connect(api_key=None)
+    add_destination(api, handler)
+    assert import_jobs(api, docs.job())["is_polled"] is False
+    docs.account.fail_next(500, call="status")
+    api.patch("/sources/docs", {"api_key": docs.account.key})
+    later(seconds=1)
+    later(minutes=1)
+    assert (len(docs.calls()), api.one("/cases")["state"], api.items("/deliveries")) == (2, "completed", [])
+
+
+def test_history_that_the_provider_has_forgotten_is_asked_about_once(api, connect, later):
+    docs = connect()
+    api.call("POST", "/sources/docs/import", data=upload(str(uuid.uuid4())))
+    later(seconds=1)
+    later(days=1)
+    assert len(docs.calls()) == 1
+    assert polling_of(api, f"/cases/{api.one('/cases')['id']}")["problem"] == "unknown_case"
+
+
+def test_the_page_imports_and_explains_refusals(api, client, connect):
+    assert "No source can be polled" in text_of(client.get("/cases/import"))
+    content = f"Case ID,File Name\n{connect().job().id},<b>Bücher</b>.pdf".encode("cp1252")
+
+    assert error_beside(client.post("/cases/import", data={"source": "docs"}), "file") == "Choose a CSV file."
+    assert error_beside(client.post("/cases/import", data=upload(content, source="absent")), "source")
+    assert "Row 2 is not UTF-8" in text_of(
+        client.post("/cases/import", data=upload(content, source="docs")), 422
+    )
+
+    data = upload(content, source="docs", encoding="windows-1252")
+    landed = text_of(client.post("/cases/import", data=data, follow_redirects=True))
+    assert "Added 1 case." in landed
+    assert "<b>Bücher</b>.pdf" in landed
