@@ -29,4 +29,4 @@ def _reconcile(source: Source) -> str | None:
         return f"{source.name}: {refusal}"
     kept = f"; {plural(done.results_kept, 'result')} kept" if done.results_kept else ""
     click.echo(f"{source.name}: {done.polls}{kept}; {plural(done.still_open, 'case')} still open.")
-    return f"{source.name}: {done.stopped_by}" if done.stopped_by else None
+    return f"{source.name}: {done.trouble}" if done.trouble else None

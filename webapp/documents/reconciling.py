@@ -13,7 +13,7 @@ from webapp.documents.accounts import account_of, api_of, check_key
 from webapp.documents.polling import poll
 from webapp.documents.rounds import FETCHES, LOOK_SECONDS, POLLS
 from webapp.errors import Conflict
-from webapp.queries.polls import PollTally, latest_poll_id, polls_after, results_kept_since
+from webapp.queries.polls import PollTally, lasting_error, latest_poll_id, polls_after, results_kept_since
 from webapp.store.database import db, find, retrying
 from webapp.store.idempotency import once
 from webapp.store.leases import claim
@@ -30,7 +30,7 @@ class Reconciled:
     polls: PollTally
     results_kept: int
     still_open: int
-    stopped_by: str | None
+    trouble: str | None  # why some cases were left without an answer
 
 
 def check_case(case_id: int, actor: Actor) -> Poll:
@@ -89,7 +89,8 @@ def reconcile_here(source: Source, actor: Actor) -> Reconciled:
             break
         time.sleep(LOOK_SECONDS)
     kept = results_kept_since(started_at, source_id)
-    return Reconciled(polls_after(before, source_id), kept, _count_open(source_id), stopped_by)
+    trouble = stopped_by or lasting_error(before, source_id)
+    return Reconciled(polls_after(before, source_id), kept, _count_open(source_id), trouble)
 
 
 def _any_left(source_id: int, due_by: datetime) -> bool:

@@ -71,6 +71,13 @@ def polls_after(poll_id: int, source_id: int | None = None) -> PollTally:
     return PollTally(*db.session.execute(sa.select(*counts).where(Poll.id > poll_id, *of_source)).one())
 
 
+def lasting_error(poll_id: int, source_id: int) -> str | None:
+    """The latest error since that poll, among cases that still have no answer. "No such case" is an answer."""
+    query = sa.select(Poll.error).join(Watch, Watch.case_id == Poll.case_id)
+    failed = (Poll.id > poll_id, Poll.source_id == source_id, Poll.error.is_not(None), Watch.failures > 0)
+    return db.session.scalar(query.where(*failed).order_by(Poll.id.desc()).limit(1))
+
+
 def results_kept_since(moment: datetime, source_id: int | None = None) -> int:
     query = sa.select(sa.func.count(Result.id)).where(Result.kept_at >= moment)
     return db.session.scalar(query.where(Result.source_id == source_id) if source_id else query) or 0

@@ -43,6 +43,7 @@ SAVED = {
     "other names": CLEAN.replace("Case ID,File Name,Reference", "task_id,FILENAME,Ref."),
     "row numbers": f'ID;Notes;caseId;Name;Dateiname;ref\n1;"a\nb";{A};x;Müller, Söhne.pdf;007\n2;;{B};y;отчёт.pdf',
     "an empty first column": "".join(f";{line};\n" for line in SEMICOLONS.splitlines()),
+    "a separator after each row": CLEAN.replace("007", "007,").replace(".pdf,", ".pdf,,"),
     "kept as text": SEMICOLONS.replace("007", '="007"'),
     "two exports in one": CLEAN + "\ufeff" + CLEAN,
 }

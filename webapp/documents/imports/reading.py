@@ -19,6 +19,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,199}")
 _REFORMATTED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 _DECIMAL = re.compile(r"\d+([.,]\d+)+")
+_EXTENSION = re.compile(r"\.[A-Za-z]{3,4}$")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([=+@-].*)""")  # how exports keep a spreadsheet off a value
 _NOT_IDS = frozenset({"total", "totals", "subtotal", "sum", "summe", "count", "null", "none", "nan", "na"})
@@ -91,7 +92,7 @@ def _case_in(row: Row, header: Row, columns: dict[str, int]) -> ListedCase | Non
     is_comment = row.cells[0].startswith("#") and not _ID.fullmatch(external_id)
     if row.number <= header.number or row.cells == header.cells or is_comment:
         return None
-    if any(row.cells[len(header.cells) :]):
+    if _spills_over(row, len(header.cells), columns.get("title")):
         raise _BadRow("it has more cells than the header; put quotes around text that holds the separator")
     for name, value in values.items():
         if len(value) > _MAX_TEXT_LENGTH:
@@ -102,6 +103,14 @@ def _case_in(row: Row, header: Row, columns: dict[str, int]) -> ListedCase | Non
         raise _BadRow(f"“{clean(sha256, 70)}” is not a SHA-256, which has 64 hexadecimal digits")
     title = values.get("title")
     return ListedCase(_checked_id(external_id), title or None, reference or None, sha256 or None, row.number)
+
+
+def _spills_over(row: Row, width: int, title_place: int | None) -> bool:
+    """Empty cells past the header do no harm, unless a separator inside a file name has pushed them there."""
+    if len(row.cells) <= width or any(row.cells[width:]) or title_place is None:
+        return any(row.cells[width:])
+    title, *after = row.cells[title_place:]
+    return not _EXTENSION.search(title) and any(map(_EXTENSION.search, after))
 
 
 def _value(cell: str) -> str:
