@@ -1,3 +1,4 @@
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -79,7 +80,7 @@ def resubmit(
     click.echo(f"{plural(forecast.matched, 'document')} to send.{_skips(forecast)}")
     if dry_run or not (forecast.matched or new.run_at):
         return
-    if not yes and click.get_text_stream("stdin").isatty():
+    if not yes and sys.stdin.isatty():
         deleting = ", and delete the old cases at the provider for good" if delete_first else ""
         click.confirm(f"The provider may bill each. Send them{deleting}?", abort=True)
 

@@ -1,3 +1,4 @@
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +49,7 @@ def submit(
 ) -> None:
     """Send files, and the files in folders, to a source's provider."""
     if parameters == "-":
-        parameters = click.get_text_stream("stdin").read()
+        parameters = sys.stdin.read()
     new = NewSubmission(source=source, operation=operation, parameters=parameters, reference=reference)
     problem = orders.hook_problem(orders.check_order(new))
     files = list(dict.fromkeys(files_under(paths)))

@@ -43,6 +43,7 @@ class SubmissionFilter(ListFilter[Submission]):
     status: AnyOf[SubmissionStatus]
     case: AnyOf[Id]
     resubmission: AnyOf[Id]
+    submission_ids: AnyOf[Id]
 
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
@@ -54,6 +55,8 @@ class SubmissionFilter(ListFilter[Submission]):
             yield Submission.case_id.in_(self.case)
         if self.resubmission:
             yield Submission.resubmission_id.in_(self.resubmission)
+        if self.submission_ids:
+            yield Submission.id.in_(self.submission_ids)
 
     def select(self) -> sa.Select[Submission]:
         return super().select().options(selectinload(Submission.case))

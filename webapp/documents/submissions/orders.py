@@ -117,9 +117,13 @@ def submit_file(
     actor: Actor,
     *,
     key: str | None = None,
+    batch: str | None = None,
     skip_sent: bool = False,
 ) -> Queued:
-    """With `skip_sent`, bytes that already went to this source for the same work are not sent again."""
+    """With `skip_sent`, bytes that already went to this source for the same work are not sent again.
+
+    `batch` is an idempotency key that many files share, such as those of one form.
+    """
     source, name = check_order(new), base_name(filename)
     check_file(submitting_api(source), file, name, new.operation)
     if skip_sent and (earlier := _already_sent(source, originals.sha256_of(file), new)):
@@ -137,8 +141,9 @@ def submit_file(
         audit(actor, "ordered", "submission", submission.id, f"to {source.name}")
         return submission.id
 
+    digest = _digest(new, name, stored.sha256)
     try:
-        submission_id = once("submission", key, _digest(new, name, stored.sha256), create)
+        submission_id = once("submission", f"{batch} {digest}" if batch else key, digest, create)
     finally:
         is_new = originals.discard_unless_added(stored)
     return Queued(find(Submission, submission_id), is_new)

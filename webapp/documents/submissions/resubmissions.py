@@ -10,7 +10,7 @@ from webapp.access.audit import Actor, audit
 from webapp.documents.submissions import outcomes
 from webapp.documents.submissions.choosing import Choice, choose
 from webapp.documents.submissions.orders import submitting_api
-from webapp.errors import Conflict
+from webapp.errors import Conflict, InvalidInput
 from webapp.inputs import Input, Moment
 from webapp.queries.cases import CaseFilter
 from webapp.queries.resubmissions import Forecast, Skip
@@ -48,7 +48,10 @@ class NewResubmission(Input):
 
 def check_sources(matching: CaseFilter) -> None:
     for name in matching.source:
-        submitting_api(source_named(name, field="filter.source"))
+        try:
+            submitting_api(source_named(name, field="source"))
+        except InvalidInput as error:
+            raise InvalidInput("filter.source", error.message) from None
 
 
 def forecast(new: NewResubmission) -> Forecast:
