@@ -1,8 +1,10 @@
 """The `casehook` command. A subcommand's module is imported only when it runs."""
 
 import pkgutil
+import resource
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -31,6 +33,7 @@ COMMANDS = {
     "doctor": "doctor:doctor",
 }
 _RUN_UNTIL_STOPPED = {"serve", "worker", "demo"}
+_OPEN_FILES = 10_240  # the most that macOS grants
 
 
 class _Commands(click.Group):
@@ -68,4 +71,14 @@ def main() -> None:
     if _RUN_UNTIL_STOPPED.intersection(sys.argv[1:2]):
         # Until they have started there is nothing to drain, and a migration under way rolls back.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        _allow_more_open_files()
     casehook(prog_name="casehook")
+
+
+def _allow_more_open_files() -> None:
+    """Under the usual soft limit, a thousand stalled connections would keep every callback out."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
