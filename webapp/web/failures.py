@@ -9,6 +9,7 @@ from werkzeug.exceptions import HTTPException
 from webapp.errors import Conflict, InvalidInput, NameTaken, NotFound, Refusal, TooLarge
 from webapp.inputs import describe, problems
 from webapp.store.database import is_outage
+from webapp.store.files import StorageFailed
 
 _STATUSES = {NotFound: 404, Conflict: 409, NameTaken: 409, TooLarge: 413}
 
@@ -27,6 +28,9 @@ def explain(error: Exception) -> Failure:
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 422)
     if isinstance(error, ValidationError | InvalidInput):
         return Failure(status, describe(error), problems(error))
+    if isinstance(error, StorageFailed):
+        log.error("file storage unavailable", error=error)
+        return Failure(503, str(error), headers=[("Retry-After", "5")])
     if isinstance(error, Refusal):
         return Failure(status, str(error))
     if isinstance(error, HTTPException):
