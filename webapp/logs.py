@@ -18,7 +18,7 @@ def _mask(_logger: WrappedLogger, _method: str, entry: EventDict) -> EventDict:
     for name, value in entry.items():
         if is_credential_header(name):
             entry[name] = MASK
-        elif isinstance(value, str | Exception):
+        elif not isinstance(value, int | float | None):
             text = _CONTROLS.sub(" ", mask_links(str(value)))
             entry[name] = text if name == "exception" else text.replace("\n", " ")
     return entry
@@ -53,6 +53,7 @@ def configure_logs(level: str) -> None:
         )
     )
     logging.basicConfig(level=level.upper(), handlers=[handler])
+    logging.captureWarnings(True)
     for name, least in _TALKATIVE.items():
         logging.getLogger(name).setLevel(least)
     # Its warnings become the errors of alerts, which are logged once their credentials are masked.

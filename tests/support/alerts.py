@@ -17,7 +17,8 @@ def url_of(handler, scheme="json"):
 
 
 def add_channel(client, url, name="on-call"):
-    assert client.post("/settings/alerts", data={"name": name, "url": url}).status_code == 303
+    page = client.post("/settings/alerts", data={"name": name, "url": url}, follow_redirects=True)
+    assert f"Added {name}." in page.text
 
 
 def set_rules(client, cool_down_minutes=30, **fields):

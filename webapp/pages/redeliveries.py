@@ -3,7 +3,12 @@ from pydantic import ValidationError
 from werkzeug import Response as AnyResponse
 
 from webapp.delivery.redeliveries.cron import explain, in_zone
-from webapp.delivery.redeliveries.orders import cancel_redelivery, order_redelivery, preview
+from webapp.delivery.redeliveries.orders import (
+    cancel_redelivery,
+    is_quick_to_count,
+    order_redelivery,
+    preview,
+)
 from webapp.errors import InvalidInput, Refusal
 from webapp.inputs import describe
 from webapp.pages import redelivery_form
@@ -65,7 +70,9 @@ def new() -> AnyResponse:
             redelivery = order_redelivery(order, actor(), form.idempotency_key)
             notice = "Redelivery scheduled." if order.cron or order.run_at else "Redelivery ordered."
             return done(notice, to=url_for("redeliveries.show", redelivery_id=redelivery.id))
-        found = preview(order)
+        # The count is exact, so over a long history the page comes first and then asks for it.
+        if form.submitted or is_quick_to_count(order):
+            found = preview(order)
     redelivery_form.place_errors(form)
     return render(
         "redeliveries/new.html",

@@ -22,7 +22,7 @@ def test_a_worker_sends_one_message_on_opening_and_one_on_resolving(api, client,
     on_call.wait_for(1)
     incident = api.one("/incidents")
 
-    client.post("/cases/handle", data={"incident": incident["id"]})
+    client.post("/cases/handle", data={"scope": "all", "incident": incident["id"]})
     client.post("/jobs/incidents/run")
     on_call.wait_for(2)
 

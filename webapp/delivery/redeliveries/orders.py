@@ -20,9 +20,11 @@ from webapp.queries.sources import source_named
 from webapp.store.database import db, find, transaction
 from webapp.store.idempotency import once
 from webapp.store.models.destinations import Destination, DestinationStatus
+from webapp.store.models.events import Event
 from webapp.store.models.redeliveries import Redelivery, RedeliveryRun, RedeliveryStatus, RunStage
 
 _TIMES_SHOWN = 3
+_FEW_EVENTS = 20_000
 
 
 class NewRedelivery(Input):
@@ -88,6 +90,13 @@ def preview(new: NewRedelivery) -> Preview:
             for each in db.session.scalars(reached.order_by(Destination.name))
         ],
         next_runs=new.run_times(now),
+    )
+
+
+def is_quick_to_count(new: NewRedelivery) -> bool:
+    return (
+        bool(new.filter.event_ids)
+        or (db.session.scalar(sa.select(sa.func.max(Event.id))) or 0) <= _FEW_EVENTS
     )
 
 

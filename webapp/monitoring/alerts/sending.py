@@ -82,6 +82,8 @@ def _send(lease: Lease[Alert]) -> None:
     error = notify(found.url, found.occasion, f"Casehook: {found.title}", found.body, blocked)
     if error:
         log.warning("alert not sent", channel=found.name, alert=lease.id, error=error)
+    else:
+        log.info("alert sent", channel=found.name, alert=lease.id, title=found.title)
     with transaction():
         _record(lease.row(), error, clock.now())
 
