@@ -12,7 +12,7 @@ from webapp.monitoring.reports import (
     months_with_reports,
     report,
 )
-from webapp.monitoring.rollups.subjects import Measure
+from webapp.monitoring.rollups.subjects import NO_REASON, Measure
 from webapp.pages.charts import duration_spread
 from webapp.pages.exports import csv_download, jsonl_download
 from webapp.pages.lists import Listing
@@ -62,6 +62,7 @@ def index() -> Response:
         durations=duration_spread(found.together.of(Measure.DURATIONS)),
         chosen=_list_filter(matching.source, matching.month),
         list_filter=_list_filter,
+        no_reason=NO_REASON,
     )
 
 

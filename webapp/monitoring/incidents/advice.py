@@ -43,8 +43,10 @@ def _post(label: str, path: str, confirm: str | None = None, **fields: Any) -> S
     return Step(label, path, fields, Role.OPERATOR, posts=True, confirm=confirm)
 
 
-def _cases(incident: Incident) -> Step:
-    return Step("Show cases", "/cases", {"incident": incident.id})
+def _cases(incident: Incident, **query: Any) -> Step:
+    if incident.resolved_at:  # its filter finds only what is not yet dealt with
+        return Step("Show the source’s cases", "/cases", {"source": incident.subject, **query})
+    return Step("Show cases", "/cases", {"incident": incident.id, **query})
 
 
 def _mark_handled(incident: Incident) -> Step:
@@ -77,7 +79,7 @@ def _ended_badly(incident: Incident, sources: Mapping[str, Source]) -> Advice:
         if is_quota
         else "Read the errors, then send again those that may pass, and mark the rest as handled.",
         "each case is replaced by a resubmission, or marked as handled",
-        Step("Show cases", "/cases", cases),
+        _cases(incident, source=incident.subject, state=state),
         (resubmit, _mark_handled(incident)) if can_resubmit else (_mark_handled(incident),),
     )
 

@@ -21,6 +21,7 @@ from webapp.store.models.sources import Source
 from webapp.text import clean
 
 UNKNOWN_SOURCE = ""
+NO_REASON = "No reason given"
 STEPS_PER_DOUBLING = 4
 
 
@@ -71,8 +72,11 @@ def _case_entries(case: Any) -> Iterator[Entry]:
         yield Measure.REMARKS, "imported"
     if case.replaced_by_id:
         yield Measure.REMARKS, "replaced"
-    if case.state is CaseState.FAILED and (error := case.error or case.provider_status):
-        yield Measure.ERRORS, clean(error, 200)
+    if case.state is CaseState.FAILED:
+        yield (
+            Measure.ERRORS,
+            clean(case.error or f"{NO_REASON} (status {case.provider_status or case.state})", 200),
+        )
     if case.state is CaseState.COMPLETED:
         if case.score is not None and 0 <= case.score <= 100:
             yield Measure.SCORES, str(round(case.score))

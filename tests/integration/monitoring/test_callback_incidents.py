@@ -1,0 +1,120 @@
+import time
+
+import pytest
+
+from tests.support.callbacks import Signed, accessful
+from tests.support.incidents import click, summaries
+from tests.support.pages import rows_of
+from webapp.intake.recovery import reverify
+from webapp.monitoring.downtime import beat
+
+pytestmark = pytest.mark.usefixtures("docs")
+
+
+@pytest.fixture
+def receiver_beats(app):
+    def beats():
+        with app.app_context():
+            beat()
+
+    return beats
+
+
+def test_a_wrong_secret_is_an_incident_until_its_callbacks_are_recovered(app, api, client, review):
+    for _ in range(3):
+        api.hook(accessful(secret="the new secret"))
+    (incident,) = review(kind="callbacks_rejected")
+    assert incident["summary"] == "3 callbacks rejected for a wrong signature at docs"
+    assert len(rows_of(click(client, incident, "Show receipts"))) == 3
+    assert 'action="/sources/docs/secrets"' in click(client, incident, "Add the secret").text
+
+    api.post("/sources/docs/secrets", {"secret": "the new secret"})
+    with app.app_context():
+        reverify()
+    assert review() == []
+
+
+def test_stale_callbacks_are_accepted_from_their_incident(api, client, review):
+    api.hook(accessful(signed_at=int(time.time()) - 3600))
+    (incident,) = review(kind="callbacks_rejected")
+    click(client, incident, "Accept them")
+    assert api.one("/cases")["state"] == "completed"
+    assert review() == []
+
+
+def test_unsigned_malformed_and_misdirected_requests_raise_nothing(api, review):
+    body = accessful().body
+    for _ in range(5):
+        assert api.hook(Signed(body, {})).status_code == 401
+        assert api.hook(Signed(body, {"X-Accessful-Signature": "t=abc"})).status_code == 401
+        assert api.hook(accessful(), "nobody").status_code == 404
+    assert review() == []
+
+
+def test_rejections_that_a_person_has_dismissed_are_not_counted_again(api, review):
+    api.hook(accessful(secret="forged"))
+    api.post(f"/incidents/{review()[0]['id']}/resolve")
+    assert review() == []
+    api.hook(accessful(secret="forged"))
+    assert [each["count"] for each in review()] == [1]
+
+
+def test_a_new_api_version_is_one_incident_until_the_old_one_is_back(api, client, review):
+    for _ in range(2):
+        api.hook(accessful(apiVersion="2027-01-01"))
+    (incident,) = review(kind="api_version_changed")
+    assert (incident["count"], incident["cause"]) == (2, "2027-01-01")
+    assert len(rows_of(click(client, incident, "Show events"))) == 2
+    for _ in range(10):
+        api.hook(accessful())
+    assert review() == []
+
+
+def test_a_version_that_a_person_has_looked_into_stays_resolved(api, review):
+    api.hook(accessful(apiVersion="2027-01-01"))
+    api.post(f"/incidents/{review()[0]['id']}/resolve")
+    api.hook(accessful(apiVersion="2027-01-01"))
+    assert review() == []
+    api.hook(accessful(apiVersion="2028-01-01"))
+    assert [each["cause"] for each in review()] == ["2028-01-01"]
+
+
+def test_silence_counts_only_where_asked_for_and_junk_does_not_end_it(api, review, later):
+    api.add_source("watched", silent_after_seconds=600)
+    later(seconds=500)
+    assert review() == []
+    later(seconds=200)
+    api.hook(Signed(b"{}", {}), "watched")
+    assert [(each["kind"], each["subject"]) for each in review()] == [("source_silent", "watched")]
+    api.hook(accessful(), "watched")
+    assert review() == []
+
+
+def test_downtime_is_an_incident_until_the_open_cases_are_heard_of(
+    api, client, review, later, receiver_beats
+):
+    api.hook(accessful("running", case="a"))
+    receiver_beats()
+    later(seconds=20)
+    receiver_beats()
+    assert review() == []
+
+    later(minutes=10)
+    receiver_beats()
+    (incident,) = review(kind="receiver_was_down")
+    assert incident["summary"] == "Casehook could not take callbacks for about 10 minutes"
+    assert rows_of(click(client, incident, "Show open cases")) == [1]
+    later(hours=2)
+    assert len(review()) == 1
+    api.hook(accessful(case="a"))
+    assert review() == []
+
+
+def test_attempts_that_never_arrived_reveal_an_outage_in_front(api, review, later):
+    for _ in range(2):
+        api.hook(accessful(attempt=4))
+    assert review() == []
+    api.hook(accessful(attempt=4))
+    assert summaries(review(kind="receiver_was_down")) == ["Earlier attempts of 3 callbacks never arrived"]
+    later(minutes=61)
+    assert review() == []
