@@ -10,6 +10,7 @@ from webapp.monitoring.rollups.counting import CHART_GRAINS
 from webapp.pages.charts import SPANS, edges
 from webapp.pages.overview import roughly, share_of
 
+NEW_YEAR = datetime(2026, 1, 1, tzinfo=UTC)
 ZONES = [
     "UTC",
     "Europe/Berlin",
@@ -20,13 +21,14 @@ ZONES = [
 ]
 
 
-@given(st.datetimes(datetime(2026, 1, 1), datetime(2028, 1, 1)), st.sampled_from(ZONES))
-@example(datetime(2026, 10, 25, 1, 30), "Europe/Berlin")
-@example(datetime(2026, 3, 29, 1, 30), "Europe/Berlin")
-@example(datetime(2026, 9, 6, 4, 30), "America/Santiago")
-@example(datetime(2026, 11, 1, 5, 30), "America/Havana")
+@given(
+    st.integers(0, 2 * 365 * 86_400).map(lambda n: NEW_YEAR + timedelta(seconds=n)), st.sampled_from(ZONES)
+)
+@example(datetime(2026, 10, 25, 1, 30, tzinfo=UTC), "Europe/Berlin")
+@example(datetime(2026, 3, 29, 1, 30, tzinfo=UTC), "Europe/Berlin")
+@example(datetime(2026, 9, 6, 4, 30, tzinfo=UTC), "America/Santiago")
+@example(datetime(2026, 11, 1, 5, 30, tzinfo=UTC), "America/Havana")
 def test_bars_follow_each_other_up_to_now_and_fit_the_rollups(now, zone):
-    now = now.replace(tzinfo=UTC)
     for span in SPANS.values():
         bounds = edges(span, now, ZoneInfo(zone))
         assert len(bounds) == span.bars + 1

@@ -105,7 +105,7 @@ def test_a_filter_that_is_not_understood_is_refused_and_an_empty_one_says_what_t
         "month=9999-12",
         "month=0000-01",
         "colour=red",
-        "source=%00",
+        "source=" + "x" * 5000,
     ]:
         assert "This filter cannot be used" in text_of(client.get(f"/reports?{query}"), 422), query
         assert client.get(f"/reports.csv?{query}").status_code == 422
