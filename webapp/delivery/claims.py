@@ -38,6 +38,7 @@ _WAITING = (
     .with_for_update(skip_locked=True, key_share=True, of=Delivery)
 )
 _DUE = [_WAITING.where(queue, Delivery.next_attempt_at <= sa.bindparam("now")) for queue in QUEUES]
+_DUE_AND_UNTRIED = [query.where(Delivery.attempt_count == 0) for query in _DUE]
 _RETRIES_NOT_DUE = [
     _WAITING.where(queue, Delivery.attempt_count > 0, ~Delivery.awaits_turn) for queue in QUEUES
 ]
@@ -80,8 +81,8 @@ def claim_due(destination: Any, room: int, paces: dict[int, Pace], now: datetime
 
 
 def claim_probe(destination: Any, now: datetime) -> list[Claim]:
-    """One delivery, ahead of its time if none is due."""
-    return _claim(destination, _DUE + _RETRIES_NOT_DUE, 1, None, now, is_probe=True)
+    """One delivery, ahead of its time if none is due. An untried one comes first: the others may be at fault."""
+    return _claim(destination, _DUE_AND_UNTRIED + _DUE + _RETRIES_NOT_DUE, 1, None, now, is_probe=True)
 
 
 def _claim(

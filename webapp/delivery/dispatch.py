@@ -9,7 +9,7 @@ import sqlalchemy as sa
 import structlog
 
 from webapp import clock, outbound
-from webapp.delivery.lanes import AHEAD_SECONDS, Lane
+from webapp.delivery.lanes import GATHER_SECONDS, Lane
 from webapp.queries.destinations import QUEUES
 from webapp.store import leases, wakeups
 from webapp.store.database import db, is_outage, retrying, rows
@@ -89,7 +89,10 @@ class Dispatcher:
         deadline = time.monotonic() + DRAIN_SECONDS
         while (lanes := list(self._lanes.values())) and time.monotonic() < deadline:
             try:
-                self._commit([lane for lane in lanes if lane.needs_turn or lane.ready], may_claim=False)
+                self._commit(
+                    [lane for lane in lanes if lane.results or lane.ready or lane.needs_sweep],
+                    may_claim=False,
+                )
             except Exception as error:
                 self._recover(error)
             self._release([lane for lane in self._lanes.values() if lane.is_idle])
@@ -107,7 +110,7 @@ class Dispatcher:
         lanes = self._lanes.values()
         at = 0 if self._woken or any(lane.needs_turn for lane in lanes) else self._look_at
         if any(lane.is_flowing for lane in lanes):
-            at = self._looked_at + AHEAD_SECONDS  # answers and arrivals gather for one commit
+            at = self._looked_at + GATHER_SECONDS  # answers and arrivals gather for one commit
         return max(at, self._rest_until) - time.monotonic()
 
     def _collect(self, timeout_seconds: float) -> None:
@@ -134,6 +137,8 @@ class Dispatcher:
             self._look_at = 0
             if not self._commit(busy, may_claim=True) and not had_news:
                 self._rest_until = time.monotonic() + _REST_SECONDS  # lets other writers in
+            elif all(lane.is_caught_up for lane in busy):
+                self._look_at = min(self._looked_at + wait_seconds, time.monotonic() + GATHER_SECONDS)
         else:
             idle_since = time.monotonic() - _IDLE_LEASE_SECONDS
             self._release([lane for lane in lanes if lane.is_idle and lane.busy_at < idle_since])

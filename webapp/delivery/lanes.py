@@ -1,10 +1,11 @@
 """A destination that this worker has leased: its claims, its requests under way, and their answers."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,16 +17,19 @@ from webapp.delivery.claims import Claim
 from webapp.delivery.messages import Message, Unsendable, build_request, load_messages
 from webapp.delivery.settling import Result
 from webapp.delivery.transcripts import transcript
-from webapp.store.database import change, rows
+from webapp.store.database import change, is_outage, rows
 from webapp.store.leases import LEASE_TIME, Lease
 from webapp.store.models.destinations import Destination, DestinationStatus
 
+# A commit costs as much as several requests, so successes wait this long to share one.
+GATHER_SECONDS = 0.05
 # For a quick destination, one commit claims what it can answer in this time, and not only a request per slot.
-AHEAD_SECONDS = 0.05
+_AHEAD_SECONDS = 0.1
 _MOST_AHEAD = 256
 _MOST_AHEAD_BYTES = 8 * 1024 * 1024
 # Claims that found no free slot in this time are given back.
-_STALE_SECONDS = 0.25
+_STALE_SECONDS = 0.5
+_PROBE_AGAIN = timedelta(seconds=1)
 
 _ITSELF = Destination.id == sa.bindparam("id")
 _SETTINGS = sa.select(Destination).where(_ITSELF)
@@ -45,13 +49,14 @@ class Turn:
 
     claims: list[Claim]
     gave_back: bool
+    is_caught_up: bool
 
 
 @dataclass(eq=False)
 class Lane:
     lease: Lease[Destination]
     destination: Any = None  # its settings, decrypted once for each version
-    ready: deque[tuple[Claim, Message | None]] = field(default_factory=deque)
+    ready: deque[tuple[Claim, Message | Exception]] = field(default_factory=deque)
     under_way: dict[int, tuple[Claim, outbound.Request]] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     paces: dict[int, pacing.Pace] = field(default_factory=dict)
@@ -59,13 +64,17 @@ class Lane:
     needs_sweep: bool = True
     # After a failure nothing more starts until the breaker has heard of it.
     halted: bool = False
+    # Its last turn took all that was due, and nothing more depends on an answer or on the clock.
+    is_caught_up: bool = False
     ahead: int = 0
+    # Since the last turn. The slower answers may only have waited for this thread.
+    quickest_seconds: float = math.inf
     claimed_at: float = 0
     busy_at: float = field(default_factory=time.monotonic)
 
     @property
     def is_idle(self) -> bool:
-        return not (self.ready or self.under_way or self.needs_turn)
+        return not (self.ready or self.under_way or self.results or self.needs_sweep)
 
     @property
     def is_flowing(self) -> bool:
@@ -74,7 +83,9 @@ class Lane:
 
     @property
     def needs_turn(self) -> bool:
-        return bool(self.results) or self.needs_sweep or (bool(self.ready) and not self.is_flowing)
+        gathers = self.is_caught_up and time.monotonic() - self.claimed_at < GATHER_SECONDS
+        is_stuck = bool(self.ready) and not self.is_flowing
+        return self.needs_sweep or self.halted or is_stuck or (bool(self.results) and not gathers)
 
     def room(self, status: DestinationStatus) -> int:
         held = len(self.under_way) + len(self.ready)
@@ -100,48 +111,64 @@ class Lane:
         if self.needs_sweep:
             held = {*self.under_way, *(claim.delivery_id for claim, _ in self.ready)}
             settling.interrupt_abandoned(self.destination, held, now)
-        claimed = self._claim(health, state.next_send_at, now) if may_claim and not gives_back else []
+        room = self._allowed(health, state.next_send_at, now) if may_claim and not gives_back else 0
+        is_probing = health.status is DestinationStatus.PROBING
+        if is_probing and room:
+            claimed = claims.claim_probe(self.destination, now)
+            if not claimed:  # all that it has is waiting for something else
+                health = replace(health, next_probe_at=now + _PROBE_AGAIN)
+        else:
+            claimed = claims.claim_due(self.destination, room, self.paces, now)
 
+        rate = self.destination.rate_per_second
         changes = vars(health).copy() if health != before else {}
-        if claimed and (rate := self.destination.rate_per_second):
+        if claimed and rate:
             changes["next_send_at"] = pacing.after_sending(len(claimed), rate, state.next_send_at, now)
         # The renewer passes over a locked row, and a busy lane's is locked much of the time.
         if state.lease_until < now + LEASE_TIME / 2:
             changes["lease_until"] = now + LEASE_TIME
         if changes:
             change(sa.update(Destination).where(Destination.id == self.lease.id).values(changes))
-        return Turn(claimed, gives_back)
+        return Turn(claimed, gives_back, 0 < len(claimed) < room and not (rate or self.destination.ordered))
 
-    def _claim(self, health: breaker.Health, next_send_at: datetime | None, now: datetime) -> list[Claim]:
-        room = self.room(health.status)
-        if rate := self.destination.rate_per_second:
-            room = min(room, pacing.allowance(rate, next_send_at, now))
-        if health.status is DestinationStatus.ACTIVE:
-            return claims.claim_due(self.destination, room, self.paces, now)
-        return (
-            claims.claim_probe(self.destination, now) if room and (health.next_probe_at or now) <= now else []
-        )
+    def _allowed(self, health: breaker.Health, next_send_at: datetime | None, now: datetime) -> int:
+        if health.next_probe_at and health.next_probe_at > now:
+            return 0
+        room, rate = self.room(health.status), self.destination.rate_per_second
+        return min(room, pacing.allowance(rate, next_send_at, now)) if rate else room
 
     def take_in(self, turn: Turn) -> None:
         self.results.clear()
         self.needs_sweep = self.halted = False
+        self.is_caught_up, self.quickest_seconds = turn.is_caught_up, math.inf
         if turn.gave_back:
             self.ready.clear()
             self.ahead = 0
         if turn.claims:
             # Bodies are read only now, so that the write lock is not held for them.
-            messages = load_messages(self.destination, [claim.event_id for claim in turn.claims])
-            self.ready.extend((claim, messages.get(claim.event_id)) for claim in turn.claims)
+            self.ready.extend(self._with_messages(turn.claims))
             self.claimed_at = time.monotonic()
         self.busy_at = time.monotonic()
+
+    def _with_messages(self, claimed: list[Claim]) -> list[tuple[Claim, Message | Exception]]:
+        """A message that cannot be read costs its own attempt, and no other's."""
+        try:
+            messages = load_messages(self.destination, [claim.event_id for claim in claimed])
+        except Exception as error:
+            if is_outage(error):
+                raise
+            if len(claimed) == 1:
+                return [(claimed[0], error)]
+            return [pair for claim in claimed for pair in self._with_messages([claim])]
+        return [(claim, messages.get(claim.event_id) or Unsendable(claims.BODY_GONE)) for claim in claimed]
 
     def requests_to_start(self) -> Iterator[tuple[outbound.Request, int]]:
         """Each with its delivery's id."""
         while self.is_flowing and len(self.under_way) < self.destination.max_concurrency:
             claim, message = self.ready.popleft()
             try:
-                if message is None:
-                    raise Unsendable(claims.BODY_GONE)
+                if isinstance(message, Exception):
+                    raise message
                 request = build_request(
                     self.destination, message, claim.delivery_id, claim.number, clock.now()
                 )
@@ -160,7 +187,8 @@ class Lane:
         claim, request = self.under_way.pop(delivery_id)
         self._keep(claim, request, reply)
         if reply.ok and isinstance(request.body, bytes):
-            rounds = int(AHEAD_SECONDS / max(reply.seconds, 0.001))
+            self.quickest_seconds = min(self.quickest_seconds, reply.seconds)
+            rounds = int(_AHEAD_SECONDS / max(self.quickest_seconds, 0.001))
             fitting = _MOST_AHEAD_BYTES // (len(request.body) + 1)
             self.ahead = min(
                 rounds * self.destination.max_concurrency, 2 * self.ahead + 2, _MOST_AHEAD, fitting

@@ -19,6 +19,7 @@ from webapp.store.models.cases import Case
 from webapp.store.models.destinations import Format
 from webapp.store.models.events import Event
 from webapp.store.models.receipts import Body, Outcome, Receipt
+from webapp.store.models.sources import Source
 
 MAX_ANSWER_BYTES = 4096
 RESULT_HEADER = "Casehook-Result-Url"
@@ -27,15 +28,17 @@ _First, _Replaced = aliased(Event), aliased(Case)
 _IDS = sa.bindparam("ids", expanding=True)  # type: ignore[var-annotated]
 _EVENTS = (
     sa.select(
-        *(Event.id, Event.source_id, Event.type, Event.origin, Event.secret_id, Event.via, Event.case_id),
+        *(Event.id, Event.type, Event.origin, Event.secret_id, Event.via, Event.case_id),
         sa.func.coalesce(_First.identity, Event.identity).label("identity"),
         sa.func.coalesce(_First.external_id, Event.external_id).label("external_id"),
+        Source.name.label("source_name"),
         *(Body.content, Body.content_type, Case.reference, Case.has_result, Case.replaces_id),
         Case.external_id.label("external_case_id"),
         _Replaced.external_id.label("replaced_external_id"),
     )
     .select_from(Event)
     .join(Body, Body.id == Event.body_id)
+    .join(Source, Source.id == Event.source_id)
     .outerjoin(_First, _First.id == Event.repeats_id)
     .outerjoin(Case, Case.id == Event.case_id)
     .outerjoin(_Replaced, _Replaced.id == Case.replaces_id)
@@ -55,7 +58,7 @@ class Unsendable(Exception):
 class Message:
     """An event, with all that it takes to send it."""
 
-    source: KnownSource | None  # None only for a test in the standard format
+    source: KnownSource | None  # None will do unless `needs_source`
     id: str
     external_id: str
     type: str
@@ -70,10 +73,14 @@ class Message:
     secret_id: int | None = None
 
 
+def needs_source(destination: Any) -> bool:
+    return destination.format is Format.PROVIDER or bool(destination.sign_with_source_secret)
+
+
 def load_messages(destination: Any, event_ids: Sequence[int]) -> dict[int, Message]:
     """By event id. An event whose body is no longer kept is left out."""
     events = rows(_EVENTS, ids=event_ids)
-    sources = {source.id: source for source in catalog().sources.values()}
+    sources = catalog().sources if needs_source(destination) else {}
     headers, case_secrets = {}, {}
     if destination.format is Format.PROVIDER:
         receipts = rows(_FIRST_RECEIPTS, ids=event_ids)
@@ -82,13 +89,13 @@ def load_messages(destination: Any, event_ids: Sequence[int]) -> dict[int, Messa
         case_secrets = {row.id: row.secret for row in rows(_OWNERS_SECRETS, ids=[e.case_id for e in events])}
     return {
         event.id: Message(
-            source=sources[event.source_id],
+            source=sources.get(event.source_name),
             id=f"msg_{event.identity.hex()}",
             external_id=event.external_id,
             type=event.type,
             body=event.content,
             content_type=event.content_type,
-            labels=_labels(event, sources[event.source_id]),
+            labels=_labels(event),
             external_case_id=event.external_case_id,
             via=event.via,
             result_case_id=event.case_id if event.has_result else None,
@@ -100,9 +107,9 @@ def load_messages(destination: Any, event_ids: Sequence[int]) -> dict[int, Messa
     }
 
 
-def _labels(event: Any, source: KnownSource) -> dict[str, str]:
+def _labels(event: Any) -> dict[str, str]:
     labels = {
-        "Casehook-Source": source.name,
+        "Casehook-Source": event.source_name,
         "Casehook-Event-Type": _label(event.type),
         "Casehook-Origin": event.origin.value,
     }

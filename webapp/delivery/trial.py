@@ -7,7 +7,7 @@ from pydantic import Field
 
 from webapp import clock, outbound
 from webapp.access.audit import Actor, audit
-from webapp.delivery.messages import Message, Unsendable, build_request
+from webapp.delivery.messages import Message, Unsendable, build_request, needs_source
 from webapp.delivery.transcripts import transcript
 from webapp.errors import Conflict
 from webapp.inputs import Input, Name
@@ -17,7 +17,7 @@ from webapp.queries.paging import Item
 from webapp.queries.sources import source_named
 from webapp.store.install import current
 from webapp.store.models.deliveries import Attempt, AttemptOutcome
-from webapp.store.models.destinations import Destination, Format
+from webapp.store.models.destinations import Destination
 
 EVENT_TYPE = "casehook.test"
 
@@ -55,10 +55,6 @@ def send_test(name: str, trial: Trial, actor: Actor) -> TrialItem:
     return item.model_copy(update={"request_body": message.body.decode()})
 
 
-def needs_source(destination: Destination) -> bool:
-    return destination.format is Format.PROVIDER or destination.sign_with_source_secret
-
-
 def _source(destination: Destination, name: str | None) -> KnownSource | None:
     if name:
         source_named(name, field="source")
@@ -75,6 +71,7 @@ def _test_message(destination: Destination, source: KnownSource | None) -> Messa
     payload = {
         "id": str(test_id),
         "type": EVENT_TYPE,
+        "event": EVENT_TYPE,  # some providers' handlers look for the type under this name
         "timestamp": clock.now().isoformat(timespec="seconds"),
         "data": {"destination": destination.name},
     }

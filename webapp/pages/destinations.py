@@ -6,6 +6,7 @@ from werkzeug import Response as AnyResponse
 from webapp import clock
 from webapp.delivery import destinations, trial
 from webapp.delivery.destinations import Rotation
+from webapp.delivery.messages import needs_source
 from webapp.delivery.trial import Trial
 from webapp.pages.exports import add_exports
 from webapp.pages.forms import Form
@@ -86,7 +87,7 @@ def test(name: str) -> Response:
         "destinations/test.html",
         destination=DestinationItem.model_validate(destination),
         form=form,
-        sources=sources if trial.needs_source(destination) else [],
+        sources=sources if needs_source(destination) else [],
         result=result,
     )
 
