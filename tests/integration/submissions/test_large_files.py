@@ -48,7 +48,8 @@ def test_200_mb_stream_through_with_under_50_mb_of_extra_memory(serve, make_toke
 
     growth = [memory(pid, "VmHWM") - resident for pid, resident in before.items()]
     print(f"peak extra memory of each process: {[round(each / MB, 1) for each in growth]} MB")
-    assert len(growth) > 1 and sum(growth) < 50 * MB
+    assert len(growth) > 1
+    assert sum(growth) < 50 * MB
     expected = hashlib.sha256()
     for chunk in content(200):
         expected.update(chunk)

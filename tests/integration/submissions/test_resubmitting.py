@@ -125,7 +125,8 @@ def test_racing_orders_send_each_case_once(desk, api, sandbox):
         orders = list(pool.map(lambda key: desk.order(key=key), ["one", "one", "two", "three"]))
     ended = [desk.ended({"id": order_id}) for order_id in {order["id"] for order in orders}]
 
-    assert len(ended) == 3 and sum(order["sent"] for order in ended) == 6
+    assert len(ended) == 3
+    assert sum(order["sent"] for order in ended) == 6
     assert sandbox.record.billed == {old["sha256"]: 1 for old in old_cases}
 
 
@@ -157,7 +158,8 @@ def test_a_duplicate_is_reported_and_the_old_case_is_deleted_only_by_choice(desk
 
     assert desk.resubmit()["duplicate"] == 1
     assert "once the old case is deleted" in api.one("/submissions", status="duplicate")["error"]
-    assert desk.calls("delete") == [] and api.get(f"/cases/{old['id']}")["replaced_by"] is None
+    assert desk.calls("delete") == []
+    assert api.get(f"/cases/{old['id']}")["replaced_by"] is None
 
     before = len(sandbox.record.calls)
     assert desk.resubmit(delete_first=True)["sent"] == 1
@@ -179,7 +181,8 @@ def test_nothing_is_deleted_unless_a_fresh_poll_agrees(desk, api, sandbox):
 
     assert desk.resubmit(delete_first=True)["failed"] == 1
     assert "reports the old case as completed" in api.one("/submissions", status="failed")["error"]
-    assert desk.calls("delete") == [] and len(desk.calls("upload")) == 1
+    assert desk.calls("delete") == []
+    assert len(desk.calls("upload")) == 1
 
 
 def test_nothing_is_deleted_where_only_a_url_is_held(desk, api, make_handler):
@@ -190,7 +193,8 @@ def test_nothing_is_deleted_where_only_a_url_is_held(desk, api, make_handler):
     desk.resubmit(delete_first=True)
 
     assert successor(desk, old)["state"] == "completed"
-    assert desk.calls("delete") == [] and len(files.requests) == 2
+    assert desk.calls("delete") == []
+    assert len(files.requests) == 2
 
 
 def test_a_delete_without_a_clear_answer_is_not_repeated(desk, api, sandbox):

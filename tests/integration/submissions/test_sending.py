@@ -22,7 +22,8 @@ def test_accessful_gets_each_file_with_its_own_secret_and_token(desk, api, sandb
     assert (cases[0]["title"], cases[0]["reference"]) == ("отчёт.pdf", "INV-7")
     assert cases[0]["sha256"] == first.input_sha256 == hash_of("отчёт.pdf")
     assert first.webhook_url.startswith(f"{site}/hooks/accessful?token=")
-    assert first.secret != second.secret and token_of(first) != token_of(second)
+    assert first.secret != second.secret
+    assert token_of(first) != token_of(second)
     assert api.items("/receipts", outcome="rejected") == []
     assert first.secret not in str(api.get(f"/cases/{cases[0]['id']}/history"))
 
@@ -42,7 +43,8 @@ def test_accessful_fetches_a_url_whose_query_is_never_shown(desk, api, sandbox, 
     twice = [api.post("/submissions/by-url", order, 202, headers={"Idempotency-Key": "k"}) for _ in range(2)]
 
     assert desk.case_of(twice[0])["state"] == "completed"
-    assert twice[0]["id"] == twice[1]["id"] and twice[0]["url"] == f"{files.url}/far.pdf?•••"
+    assert twice[0]["id"] == twice[1]["id"]
+    assert twice[0]["url"] == f"{files.url}/far.pdf?•••"
     assert [request.path for request in files.requests] == ["/far.pdf?code=sesame"]
     assert sandbox.record.billed == {hash_of("far"): 1}
     for mistake in ({"filename": "two words.pdf"}, {"url": "far.pdf"}, {"source": "smartpdf"}):
@@ -71,7 +73,8 @@ def test_a_callback_that_beats_the_answer_is_joined_by_token_not_by_name(desk, a
     assert [(case["reference"], case["external_id"]) for case in cases] == [
         (text, job_ids[hash_of(text)]) for text in "xy"
     ]
-    assert len(api.items("/cases")) == 2 and api.items("/receipts", outcome="rejected") == []
+    assert len(api.items("/cases")) == 2
+    assert api.items("/receipts", outcome="rejected") == []
 
 
 @pytest.mark.parametrize("source", ["accessful", "smartpdf"])
@@ -113,7 +116,8 @@ def test_an_unconfirmed_call_is_repeated_only_on_an_operators_word(desk, api, sa
     path = f"/submissions/{submission['id']}"
     (other,) = desk.process("later.pdf")
 
-    assert api.get(path)["status"] == "unconfirmed" and len(desk.calls("upload")) == 2
+    assert api.get(path)["status"] == "unconfirmed"
+    assert len(desk.calls("upload")) == 2
     api.post(f"{path}/retry", status=409)
     api.post(f"{path}/settle", {}, 422)
     assert "did not make" in api.post(f"{path}/settle", {"external_id": other["external_id"]}, 422)["detail"]
@@ -164,8 +168,10 @@ def test_a_refusal_fails_with_the_providers_reason_and_can_be_tried_again(desk, 
 
     too_large, bad_key = desk.sent(source="smartpdf"), desk.sent()
 
-    assert too_large["status"] == "failed" and "413" in too_large["error"]
-    assert bad_key["status"] == "failed" and "key" in bad_key["error"]
+    assert too_large["status"] == "failed"
+    assert "413" in too_large["error"]
+    assert bad_key["status"] == "failed"
+    assert "key" in bad_key["error"]
     assert api.get("/sources/accessful")["api_key_refused_at"]
     sandbox.accessful.clear_faults()
     api.post(f"/submissions/{bad_key['id']}/retry", status=202)

@@ -66,7 +66,8 @@ def test_a_bad_file_is_named_and_does_not_hold_up_the_rest(idle_desk, cli, sandb
     result = cli("submit", "accessful", folder)
 
     assert result.exit_code == 1
-    assert "empty.pdf: it is empty" in result.output and "notes.txt: it is not a PDF" in result.output
+    assert "empty.pdf: it is empty" in result.output
+    assert "notes.txt: it is not a PDF" in result.output
     assert "3 files: 2 refused, 1 sent." in result.output
     assert list(sandbox.record.billed) == [hash_of("good.pdf")]
 
@@ -95,7 +96,9 @@ def test_a_mistake_gets_one_line(idle_desk, cli, folder, tmp_path):
         (["resubmit", "--source", "nowhere"], "nowhere"),
     ]:
         result = cli(*arguments)
-        assert result.exit_code != 0 and cause in result.output and result.output.count("\n") == 1
+        assert result.exit_code != 0
+        assert cause in result.output
+        assert result.output.count("\n") == 1
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
@@ -114,9 +117,12 @@ def test_resubmit_counts_schedules_and_reports(idle_desk, cli, api, sandbox, at_
     assert "starts at 2099-01-01 00:00:00 UTC" in cli("resubmit", "--at", "2099-01-01T01:00:00+01:00").output
 
     refused = cli("resubmit")
-    assert refused.exit_code == 1 and "2 duplicate" in refused.output and "--delete-first" in refused.output
+    assert refused.exit_code == 1
+    assert "2 duplicate" in refused.output
+    assert "--delete-first" in refused.output
     deleted = cli("resubmit", "--delete-first")
-    assert deleted.exit_code == 0 and "is done: 2 sent." in deleted.output
+    assert deleted.exit_code == 0
+    assert "is done: 2 sent." in deleted.output
 
 
 def test_resubmit_finds_originals_by_hash_or_an_unambiguous_name(idle_desk, cli, api, sandbox, site, folder):
@@ -135,7 +141,8 @@ def test_resubmit_finds_originals_by_hash_or_an_unambiguous_name(idle_desk, cli,
     assert idle_desk.order(200, dry_run=True)["matched"] == 0
     result = cli("resubmit", "--from", folder, "--operation", "ocr")
 
-    assert result.exit_code == 0 and result.output.startswith(counted.output)
+    assert result.exit_code == 0
+    assert result.output.startswith(counted.output)
     for line in (
         "(edited.pdf): the file of that name has other content",
         "(twice.pdf): 2 different files have its name",

@@ -22,10 +22,13 @@ def test_many_files_come_in_one_form_and_a_double_click_queues_each_once(idle_de
         for _ in range(2)
     )
 
-    assert first.status_code == 303 and "Already submitted" in text_of(second)
+    assert first.status_code == 303
+    assert "Already submitted" in text_of(second)
     assert [each["reference"] for each in api.items("/submissions")] == ["INV-7"] * 2
     listed = client.get("/submissions")
-    assert len(rows_of(listed)) == 2 and "2 still to send" in text_of(listed) and "<b>x" not in listed.text
+    assert len(rows_of(listed)) == 2
+    assert "2 still to send" in text_of(listed)
+    assert "<b>x" not in listed.text
 
 
 def test_each_file_gets_its_own_verdict(idle_desk, client, api):
@@ -45,7 +48,8 @@ def test_a_mistake_is_shown_beside_its_field_without_the_password(idle_desk, cli
     refused = client.post("/submissions/new", data=fields | {"file": pdf("a.pdf")})
     no_file = client.post("/submissions/new", data={"source": "accessful"})
 
-    assert "JSON object" in error_beside(refused, "parameters") and "sesame" not in refused.text
+    assert "JSON object" in error_beside(refused, "parameters")
+    assert "sesame" not in refused.text
     assert error_beside(no_file, "file") == "Choose at least one file."
 
 
@@ -70,7 +74,8 @@ def test_a_url_is_submitted_from_its_form(idle_desk, client, api, handler):
     taken = client.post("/submissions/by-url", data=form | {"filename": "a.pdf"}, follow_redirects=True)
 
     assert "ends in .pdf" in error_beside(refused, "filename")
-    assert "Waiting to be sent" in text_of(taken) and "x1y2" not in taken.text
+    assert "Waiting to be sent" in text_of(taken)
+    assert "x1y2" not in taken.text
     assert api.one("/submissions")["filename"] == "a.pdf"
 
 
@@ -112,7 +117,8 @@ def test_a_case_is_resubmitted_from_its_page_once(desk, client, api):
 
     order = desk.ended(api.one("/resubmissions"))
     assert {click.location for click in clicks} == {f"/resubmissions/{order['id']}"}
-    assert order["filter"] == {"case_ids": [old["id"]]} and not order["delete_first"]
+    assert order["filter"] == {"case_ids": [old["id"]]}
+    assert not order["delete_first"]
     for path in (clicks[0].location, "/resubmissions"):
         assert "1 of 1 sent" in text_of(client.get(path))
     assert not links_of(client.get(f"/cases/{old['id']}"), "/resubmissions/new")
@@ -128,9 +134,11 @@ def test_no_more_is_sent_than_was_counted(desk, client, api):
 
     refused = client.post("/resubmissions/new", data=form)
 
-    assert "More documents match" in text_of(refused, 422) and form_of(refused)["counted"] == "2"
+    assert "More documents match" in text_of(refused, 422)
+    assert form_of(refused)["counted"] == "2"
     recounted = client.post("/resubmissions/new", data=form | {"recount": "1", "max_documents": "1"})
-    assert "1 document to send" in text_of(recounted) and "1 past the cap" in text_of(recounted)
+    assert "1 document to send" in text_of(recounted)
+    assert "1 past the cap" in text_of(recounted)
     assert api.items("/resubmissions") == []
 
 

@@ -64,7 +64,8 @@ def test_odd_names_and_parameters_are_stored(idle_desk, client):
     long = idle_desk.submit("n" * 400 + ".pdf")
     odd = idle_desk.submit(source="smartpdf", reference="a\0b", parameters={"note\0": ["<b>\0"]})
 
-    assert len(long["filename"]) <= 255 and long["filename"].endswith(".pdf")
+    assert len(long["filename"]) <= 255
+    assert long["filename"].endswith(".pdf")
     assert odd["reference"] == "a\ufffdb"
     assert "<b>" not in client.get(f"/submissions/{odd['id']}").text
 
@@ -101,7 +102,8 @@ def test_a_password_is_encrypted_and_never_shown(desk, api, app, client, sandbox
     assert all(page.status_code == 200 and "sesame" not in page.text for page in shown)
     with app.app_context():
         stored = [db.session.execute(sa.text(f"SELECT * FROM {name}")).all() for name in db.metadata.tables]
-    assert "protect" in repr(stored) and "sesame" not in repr(stored)
+    assert "protect" in repr(stored)
+    assert "sesame" not in repr(stored)
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
