@@ -42,7 +42,7 @@ def main(events, rounds, seconds, folder):
         figures |= {key: statistics.median(each[key] for each in measured) for key in measured[0]}
 
         print("Callbacks during an export, a prune and a redelivery", flush=True)
-        figures["busy", "p99_ms"] = busy.p99_ms(histories["long"], events // 10, seconds)
+        figures["busy", "p99_ms"] = busy.p99_ms(histories["long"], seconds)
     print_table(figures, events)
 
 

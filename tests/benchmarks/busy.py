@@ -1,1 +1,55 @@
 """Callbacks at a steady rate while the heaviest background work is all under way."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import requests
+
+from tests.benchmarks.history import SPAN
+from tests.benchmarks.load import percentile, steady
+from tests.support.waiting import eventually
+from webapp import clock
+
+_OLDEST_BODY = "SELECT min(id) FROM bodies"
+
+
+def p99_ms(install, seconds):
+    """Exports the whole history, prunes the payloads of its older half and redelivers its last tenth."""
+    enough = threading.Event()
+    with install.serving(keep_payloads_days=str(SPAN.days // 2)) as server, ThreadPoolExecutor() as pool:
+        api, until = server.api(install.token), clock.now() - timedelta(days=1)
+        api.patch("/destinations/service", {"sources": []})
+        export = pool.submit(_export, install, server, enough)
+        try:
+            api.post("/jobs/retention/run")
+            window = {"since": (until - SPAN / 10).isoformat(), "until": until.isoformat()}
+            order = api.post("/redeliveries", {"filter": window, "destination": "service"})
+            eventually(lambda: api.get(f"/redeliveries/{order['id']}")["delivered"])
+            before = install.scalar(_OLDEST_BODY)
+            sent = steady(server.port, 200, seconds)
+            after = install.scalar(_OLDEST_BODY)
+            still_busy = [
+                not export.done(),
+                before < after and eventually(lambda: install.scalar(_OLDEST_BODY) > after),
+                api.get(f"/redeliveries/{order['id']}")["status"] == "running",
+            ]
+        finally:
+            enough.set()
+        export.result()
+    assert all(still_busy), (
+        f"the export, the prune and the redelivery must outlast the callbacks: {still_busy}"
+    )
+    return percentile([answered - due for _, due, answered in sent], 99) * 1000
+
+
+def _export(install, server, enough):
+    with requests.Session() as browser:
+        install.sign_in(browser)
+        with browser.get(
+            f"{server.url}/events.csv", stream=True, allow_redirects=False, timeout=60
+        ) as answer:
+            assert answer.status_code == 200
+            for _ in answer.iter_content(65536):
+                if enough.is_set():
+                    return

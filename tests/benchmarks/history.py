@@ -11,7 +11,12 @@ import time_machine
 from tests.benchmarks.installs import ACTOR
 from tests.support.callbacks import SECRET, accessful
 from webapp import clock
-from webapp.delivery.destinations import NewDestination, create_destination
+from webapp.delivery.destinations import (
+    DestinationChanges,
+    NewDestination,
+    create_destination,
+    update_destination,
+)
 from webapp.hooks import callback_from
 from webapp.intake.receive import receive
 from webapp.intake.sources import NewSource, create_source
@@ -45,6 +50,8 @@ def write_history(install, events, destination_url):
             with transaction():
                 receive(list(callbacks))
         _finish_deliveries()
+        # From here on `docs` is forwarded nowhere, as on the empty install that this one is compared with.
+        update_destination("service", DestinationChanges(sources=["retired"]), ACTOR)
         for job in ALL_JOBS:
             job.run()
         if not is_sqlite():
