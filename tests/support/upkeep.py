@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from tests.support.waiting import free_port
 from webapp import clock
 from webapp.maintenance.retention import prune
-from webapp.settings import Settings
+from webapp.monitoring.rollups.counting import catch_up
+from webapp.settings import PREFIX, Settings
 from webapp.store import files
 from webapp.store.database import db, find, transaction
 from webapp.store.jobs import stopping
@@ -21,6 +22,10 @@ PDF = b"%PDF-1.7\nthe private words of a document\n%%EOF\n"
 
 def nowhere():
     return f"http://127.0.0.1:{free_port()}"
+
+
+def settings_of(environment):
+    return Settings(**{name.removeprefix(PREFIX).lower(): value for name, value in environment.items()})
 
 
 def add_submitting_source(api, name="docs", provider="accessful"):
@@ -65,4 +70,5 @@ def prune_in(app, days, files=0, payloads=0, history=0):
     settings = Settings(keep_files_days=files, keep_payloads_days=payloads, keep_history_days=history)
     with app.app_context():
         stopping().clear()  # an earlier worker of this test leaves it set
+        catch_up()
         return prune(settings, clock.now() + timedelta(days=days))

@@ -111,6 +111,7 @@ def add_note(case_id: int, note: NewNote, actor: Actor) -> Note:
     with transaction() as session:
         row = Note(case_id=find(Case, case_id).id, author=clean(actor.name), text=mask_links(note.text))
         session.add(row)
+        audit(actor, "added a note to", "case", case_id)
     return row
 
 

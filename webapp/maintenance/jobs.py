@@ -10,7 +10,7 @@ from webapp.text import plural
 
 def jobs(count_for_reports: Callable[[], None]) -> list[Job]:
     def count_and_prune() -> str | None:
-        count_for_reports()  # or reports would lose what a worker that was down has not counted
+        count_for_reports()  # what is not counted yet would wait for the next run
         pruned = prune()
         counts = {"file": pruned.files, "payload": pruned.payloads, "record": pruned.records}
         removed = ", ".join(plural(count, noun) for noun, count in counts.items() if count)

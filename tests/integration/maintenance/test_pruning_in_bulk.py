@@ -11,6 +11,7 @@ from webapp.intake.receive import receive
 from webapp.maintenance import pacing
 from webapp.maintenance.retention import sweeping
 from webapp.maintenance.retention.history import prune_history
+from webapp.monitoring.rollups.counting import catch_up
 from webapp.store import search_index, upkeep
 from webapp.store.database import db, transaction
 from webapp.store.jobs import stopping
@@ -97,5 +98,8 @@ def test_a_worker_that_is_stopping_prunes_no_further(app, api):
     api.add_source()
     api.accept(accessful())
     with app.app_context():
+        catch_up()
         stopping().set()
         assert prune_history(clock.now()) == 0
+        stopping().clear()
+        assert prune_history(clock.now()) == 1

@@ -22,7 +22,9 @@ from tests.support.upkeep import (
 )
 from tests.support.waiting import eventually
 from webapp import clock
+from webapp.maintenance.retention.history import prune_history
 from webapp.maintenance.retention.leftovers import tidy
+from webapp.monitoring.rollups.counting import catch_up
 from webapp.monitoring.rollups.reading import all_time
 from webapp.monitoring.rollups.subjects import Measure
 from webapp.monitoring.schedule import ALL_JOBS
@@ -216,15 +218,27 @@ def test_an_event_with_no_case_is_pruned_by_itself(app, api):
     assert row_counts(app, "events", "bodies", "cases") == {"events": 0, "bodies": 0, "cases": 1}
 
 
-def test_the_job_counts_for_reports_before_it_prunes(app, api):
+def test_history_waits_until_it_is_counted_and_reports_outlive_it(app, api):
+    api.accept(accessful())
+    api.hook(accessful(secret="wrong"))
+    with app.app_context():
+        assert prune_history(clock.now()) == 0
+    assert prune_in(app, 2, history=1).records == 2
+    with app.app_context():
+        catch_up()
+        counts = all_time([Measure.CASES, Measure.RECEIPTS])
+    assert counts[Measure.CASES] == {("docs", "completed"): 1}
+    assert counts[Measure.RECEIPTS] == {("docs", "accepted"): 1, ("docs", "rejected"): 1}
+
+
+def test_by_default_the_job_takes_payloads_after_ninety_days_and_no_history(app, api):
     api.accept(accessful())
     (job,) = (job for job in ALL_JOBS if job.name == "retention")
+    with time_machine.travel(clock.now() + timedelta(days=89)), app.app_context():
+        assert job.run() is None
     with time_machine.travel(clock.now() + timedelta(days=91)), app.app_context():
         assert job.run().startswith("Pruned 1 payload")
-    prune_in(app, 92, history=1)
-    assert api.items("/cases") == []
-    with app.app_context():
-        assert all_time([Measure.CASES])[Measure.CASES] == {("docs", "completed"): 1}
+    assert row_counts(app, "events", "bodies") == {"events": 1, "bodies": 0}
 
 
 @pytest.mark.parametrize("database", ["sqlite"])

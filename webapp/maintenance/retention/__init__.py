@@ -22,7 +22,7 @@ class Pruned:
 
 
 def prune(settings: Settings | None = None, now: datetime | None = None) -> Pruned:
-    """Prunes all that is due, in an application context. Reports lose whatever the rollups have yet to count."""
+    """Prunes all that is due, in an application context. History waits until the rollups have counted it."""
     settings, now = settings or current().settings, now or clock.now()
     # History first, so that no row is emptied only to be deleted.
     records, payloads, files = (

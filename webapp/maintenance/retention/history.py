@@ -14,6 +14,7 @@ from webapp.documents.submissions.upkeep import needed_cases, prune_submissions
 from webapp.intake import rejections
 from webapp.maintenance.retention.payloads import delete_bodies
 from webapp.maintenance.retention.sweeping import drain, has, sweep
+from webapp.queries.counted import is_counted
 from webapp.queries.paging import Condition
 from webapp.store.database import change
 from webapp.store.models.alerts import Alert
@@ -22,6 +23,7 @@ from webapp.store.models.cases import Case, Note
 from webapp.store.models.deliveries import Delivery
 from webapp.store.models.events import Event
 from webapp.store.models.incidents import Incident, Outage
+from webapp.store.models.polls import Poll
 from webapp.store.models.receipts import Receipt
 from webapp.store.models.redeliveries import Redelivery, RedeliveryRun
 from webapp.store.models.results import Result
@@ -34,7 +36,7 @@ def prune_history(before: datetime) -> int:
     while deleted := sweep(Case, before, partial(_case_rule, before), _delete_cases):
         count += deleted
     count += sweep(Event, before, partial(_lone_event_rule, before), _delete_lone_events)
-    count += sweep(Receipt, before, lambda: [Receipt.event_id.is_(None)], _delete_lone_receipts)
+    count += sweep(Receipt, before, _lone_receipt_rule, _delete_lone_receipts)
     count += drain(prune_submissions, before)
     for model, conditions in _ended_records(before):
         count += sweep(model, before, conditions.copy, partial(delete_rows, model))
@@ -47,6 +49,8 @@ def delete_rows(model: type[Row], ids: Sequence[int]) -> None:
 
 def _case_rule(before: datetime) -> Iterator[Condition]:
     yield Case.finished_at.is_not(None)
+    yield is_counted(Case)
+    yield ~has(Poll, Poll.case_id == Case.id, ~is_counted(Poll))
     yield ~has(Event, Event.case_id == Case.id, _event_is_spared(before))
     yield ~has(Note, Note.case_id == Case.id, Note.created_at >= before)
     yield ~has(Result, Result.case_id == Case.id, Result.due_at.is_not(None) | (Result.kept_at >= before))
@@ -62,12 +66,13 @@ def _event_is_spared(before: datetime) -> Condition:
     delivery_is_spared = sa.or_(
         Delivery.finished_at.is_(None),
         Delivery.finished_at >= before,
+        ~is_counted(Delivery),
         # A run counts its deliveries until it ends.
         has(RedeliveryRun, RedeliveryRun.id == Delivery.run_id, RedeliveryRun.finished_at.is_(None)),
     )
     return sa.or_(
         Event.created_at >= before,
-        has(Receipt, Receipt.event_id == Event.id, Receipt.created_at >= before),
+        has(Receipt, Receipt.event_id == Event.id, (Receipt.created_at >= before) | ~is_counted(Receipt)),
         has(Delivery, Delivery.event_id == Event.id, delivery_is_spared),
         needed_events(),
     )
@@ -93,6 +98,11 @@ def _delete_events(chosen: Condition) -> None:
     delete_bodies(Event, chosen)
     delete_bodies(Receipt, Receipt.event_id.in_(sa.select(Event.id).where(chosen)))
     change(sa.delete(Event).where(chosen))
+
+
+def _lone_receipt_rule() -> Iterator[Condition]:
+    yield Receipt.event_id.is_(None)
+    yield is_counted(Receipt)
 
 
 def _delete_lone_receipts(ids: Sequence[int]) -> None:
