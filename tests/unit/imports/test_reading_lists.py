@@ -44,6 +44,7 @@ SAVED = {
     "row numbers": f'ID;Notes;caseId;Name;Dateiname;ref\n1;"a\nb";{A};x;Müller, Söhne.pdf;007\n2;;{B};y;отчёт.pdf',
     "an empty first column": "".join(f";{line};\n" for line in SEMICOLONS.splitlines()),
     "a separator after each row": CLEAN.replace("007", "007,").replace(".pdf,", ".pdf,,"),
+    "a total": f"{CLEAN}Total,2,\n",
     "kept as text": SEMICOLONS.replace("007", '="007"'),
     "two exports in one": CLEAN + "\ufeff" + CLEAN,
 }
@@ -84,7 +85,7 @@ def test_another_encoding_is_read_when_it_is_named():
         (f'id,file\n{A},"a.pdf\n{B},"b.pdf"', "Row 2: a quotation mark is not closed"),
         (f"id\n{A}\n{B[:-3]}", "Row 3: .* is not a UUID"),
         (f"id,file\n{A},a.pdf\n{B};b.pdf", "Row 3: .* is not an id"),
-        ("id,file\nt-1,a.pdf\nTotal,1", "Row 3: “Total” is not an id"),
+        ("id,file\nt-1,a.pdf\nNULL,b.pdf", "Row 3: “NULL” is not an id"),
         ("id\n1.23457E+15", "Row 2: a spreadsheet has turned the id"),
         (f"id;ref\n{A};4,00638E+12", "Row 2: a spreadsheet has turned the reference"),
         (f"{A},a.pdf\nid,file\n{B},b.pdf", "Row 1: a case stands above the header"),

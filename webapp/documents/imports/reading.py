@@ -22,7 +22,8 @@ _DECIMAL = re.compile(r"\d+([.,]\d+)+")
 _EXTENSION = re.compile(r"\.[A-Za-z]{3,4}$")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 _KEPT_AS_TEXT = re.compile(r"""="([^"]*)"|'([=+@-].*)""")  # how exports keep a spreadsheet off a value
-_NOT_IDS = frozenset({"total", "totals", "subtotal", "sum", "summe", "count", "null", "none", "nan", "na"})
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?|итого:?", re.IGNORECASE)
+_NOT_IDS = frozenset({"null", "none", "nan", "na", "undefined"})
 _NO_HEADER = (
     "No header row was found. The file must be CSV, with a column named “Case ID”, “Task ID” or “ID”."
 )
@@ -84,13 +85,18 @@ def _is_bare_uuid(row: Row) -> bool:
 
 
 def _case_in(row: Row, header: Row, columns: dict[str, int]) -> ListedCase | None:
-    """None for a title, a header or a comment."""
+    """None for a title, a header, a comment or a total."""
     values = {name: _value(row.cells[place]) for name, place in columns.items() if place < len(row.cells)}
     external_id = values.pop("external_id", "")
     if row.number < header.number and _UUID.fullmatch(external_id):
         raise _BadRow(f"a case stands above the header, which is in row {header.number}")
     is_comment = row.cells[0].startswith("#") and not _ID.fullmatch(external_id)
-    if row.number <= header.number or row.cells == header.cells or is_comment:
+    if (
+        row.number <= header.number
+        or row.cells == header.cells
+        or is_comment
+        or _TOTAL.fullmatch(external_id)
+    ):
         return None
     if _spills_over(row, len(header.cells), columns.get("title")):
         raise _BadRow("it has more cells than the header; put quotes around text that holds the separator")
@@ -124,7 +130,7 @@ def _checked_id(text: str) -> str:
     if not text:
         raise _BadRow("it has no id")
     _refuse_reformatted("id", text, _REFORMATTED_NUMBER, _DECIMAL)
-    if not _ID.fullmatch(text) or text.lower().rstrip(":") in _NOT_IDS:
+    if not _ID.fullmatch(text) or text.lower() in _NOT_IDS:
         raise _BadRow(f"“{clean(text, 60)}” is not an id")
     return text
 
