@@ -32,7 +32,7 @@ def get_destination(name: str) -> DestinationItem:
 
 @routes.route("PATCH", "/destinations/<name>", Role.ADMIN)
 def change_destination(name: str, body: DestinationChanges) -> DestinationItem:
-    """Moving `url` to another origin clears the extra headers. After a new `secret`, the old one also signs for a day."""
+    """A `url` on another origin clears the extra headers. A replaced `secret` also signs for a day."""
     return DestinationItem.model_validate(destinations.update_destination(name, body, actor()))
 
 
@@ -47,9 +47,15 @@ def pause_destination(name: str) -> DestinationItem:
     return DestinationItem.model_validate(destinations.pause(name, actor()))
 
 
+@routes.post("/destinations/<name>/retire", Role.ADMIN)
+def retire_destination(name: str) -> DestinationItem:
+    """Pauses it, cancels its waiting deliveries, and makes no new ones until it is resumed."""
+    return DestinationItem.model_validate(destinations.retire(name, actor()))
+
+
 @routes.post("/destinations/<name>/resume", Role.OPERATOR)
 def resume_destination(name: str) -> DestinationItem:
-    """Ends a pause or probing, and brings the backlog forward."""
+    """Ends a pause, a retirement or probing, and brings the backlog forward."""
     return DestinationItem.model_validate(destinations.resume(name, actor()))
 
 

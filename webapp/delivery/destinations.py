@@ -1,4 +1,4 @@
-"""Adds, changes, pauses and resumes destinations. Every change of settings raises the version."""
+"""Adds, changes, pauses, retires and resumes destinations. Every change of settings raises the version."""
 
 from datetime import timedelta
 from typing import Annotated, Any
@@ -17,6 +17,7 @@ from webapp.queries.destinations import destination_named
 from webapp.queries.sources import source_named
 from webapp.store.database import db, find, retrying
 from webapp.store.install import current
+from webapp.store.models.deliveries import Delivery
 from webapp.store.models.destinations import Destination, DestinationStatus, Format, PauseCause
 from webapp.store.wakeups import wake_workers
 from webapp.text import MASK, clean, mask_links
@@ -161,12 +162,31 @@ def pause(name: str, actor: Actor, cause: PauseCause = PauseCause.OPERATOR) -> D
     return retrying(hold)
 
 
+def retire(name: str, actor: Actor) -> Destination:
+    """Stops making deliveries for it, and cancels those that wait. Its name and its history stay."""
+
+    def unsubscribe() -> Destination:
+        destination = _locked(name)
+        if destination.pause_cause is not PauseCause.RETIRED:
+            _set_health(destination, breaker.paused(breaker.SOUND, PauseCause.RETIRED, clock.now()))
+            destination.version += 1
+            audit(actor, "retired", "destination", name)
+        return destination
+
+    destination_id = retrying(unsubscribe).id
+    reason = f"{actor.name} retired its destination."
+    waiting.cancel_waiting(reason, Delivery.destination_id + 0 == destination_id)
+    return find(Destination, destination_id)
+
+
 def resume(name: str, actor: Actor) -> Destination:
-    """Ends a pause or probing, and brings the backlog forward."""
+    """Ends a pause, a retirement or probing, and brings the backlog forward."""
 
     def release() -> Destination:
         destination = _locked(name)
         if destination.status is not DestinationStatus.ACTIVE:
+            if destination.pause_cause is PauseCause.RETIRED:
+                destination.version += 1
             _set_health(destination, breaker.SOUND)
             waiting.bring_retries_forward(destination.id, clock.now())
             audit(actor, "resumed", "destination", name)

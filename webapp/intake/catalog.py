@@ -10,7 +10,7 @@ from webapp.providers import PROVIDERS
 from webapp.providers.base import Provider, SourceConfig
 from webapp.store.database import rows
 from webapp.store.install import shared
-from webapp.store.models.destinations import Destination
+from webapp.store.models.destinations import Destination, PauseCause
 from webapp.store.models.sources import Source, SourceSecret
 
 # The share lock makes `cases.register_case` wait for a batch that may be about to reject that case's callback.
@@ -114,6 +114,7 @@ def _known(source: Any, secrets: list[Any]) -> KnownSource:
 
 def _load_subscriptions() -> tuple[Subscription, ...]:
     query = sa.select(Destination.id, Destination.marker, Destination.sources, Destination.event_types)
+    query = query.where(Destination.pause_cause.is_distinct_from(PauseCause.RETIRED))
     return tuple(
         Subscription(row.id, row.marker, frozenset(row.sources), frozenset(row.event_types))
         for row in rows(query.order_by(Destination.id))

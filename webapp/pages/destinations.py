@@ -67,6 +67,14 @@ def pause(name: str) -> str:
     return f"Paused {name}. Its deliveries are held until you resume it."
 
 
+@blueprint.post("/destinations/<name>/retire")
+@requires(Role.ADMIN)
+@action
+def retire(name: str) -> str:
+    destinations.retire(name, actor())
+    return f"Retired {name}."
+
+
 @blueprint.post("/destinations/<name>/resume")
 @requires(Role.OPERATOR)
 @action

@@ -17,6 +17,7 @@ PAUSE_REASONS = {
     PauseCause.GONE: "It answered 410 Gone, which asks senders to stop.",
     PauseCause.GAVE_UP: "Every probe failed for three days.",
     PauseCause.RESTORE: "It was restored from a backup.",
+    PauseCause.RETIRED: "It is retired, and gets no events.",
 }
 # A destination's two queues, in the order in which they are served. Each has its own index.
 QUEUES: tuple[Condition, ...] = tuple(

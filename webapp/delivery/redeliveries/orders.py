@@ -14,12 +14,13 @@ from webapp.delivery.redeliveries.cron import checked_line, checked_zone, next_t
 from webapp.delivery.redeliveries.matching import Choice, count_by_destination
 from webapp.errors import Conflict, InvalidInput
 from webapp.inputs import Input, Moment, Text
+from webapp.queries.destinations import destination_named
 from webapp.queries.redeliveries import describe
 from webapp.queries.redelivery_filter import RedeliveredEvents, given
 from webapp.queries.sources import source_named
 from webapp.store.database import db, find, transaction
 from webapp.store.idempotency import once
-from webapp.store.models.destinations import Destination, DestinationStatus
+from webapp.store.models.destinations import Destination, DestinationStatus, PauseCause
 from webapp.store.models.events import Event
 from webapp.store.models.redeliveries import Redelivery, RedeliveryRun, RedeliveryStatus, RunStage
 
@@ -149,12 +150,10 @@ def _check_names(new: NewRedelivery) -> int | None:
     for name in events.cases.source if events.cases else ():
         source_named(name, field="filter.cases.source")
     for name in events.deliveries.destination if events.deliveries else ():
-        _destination_id(name, "filter.deliveries.destination")
-    return _destination_id(new.destination, "destination") if new.destination else None
-
-
-def _destination_id(name: str, field: str) -> int:
-    found = db.session.scalar(sa.select(Destination.id).where(Destination.name == name))
-    if found is None:
-        raise InvalidInput(field, f"there is no destination named {name[:80]!r}")
-    return found
+        destination_named(name, field="filter.deliveries.destination")
+    if not new.destination:
+        return None
+    destination = destination_named(new.destination, field="destination")
+    if destination.pause_cause is PauseCause.RETIRED:
+        raise InvalidInput("destination", "is retired; resume it first")
+    return destination.id

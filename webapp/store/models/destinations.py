@@ -24,6 +24,7 @@ class PauseCause(StrEnum):
     GONE = "gone"
     GAVE_UP = "gave_up"
     RESTORE = "restore"
+    RETIRED = "retired"  # the one cause under which no new deliveries are made
 
 
 class Destination(LeasedRow):
