@@ -14,7 +14,7 @@ _LINK_CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"(:(?:\\?/){2}[^\s/:@\"]{0,200}:)[^\s/@\"]{1,200}@")
-_CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|password|api-?key", re.IGNORECASE)
+_CREDENTIAL_HEADER = re.compile(r"authorization|cookie|token|secret|password|api[-_]?key", re.IGNORECASE)
 
 
 def storable(text: str) -> str:
