@@ -1,16 +1,19 @@
 """When a case is polled, and when polling stops."""
 
+import time
 from datetime import timedelta
 
 import pytest
 
 from tests.support.pages import text_of
-from tests.support.reconciliation import polling_of, seconds_until
+from tests.support.reconciliation import polling_of, seconds_until, upload
 from tests.support.waiting import eventually
 from webapp import clock
 from webapp.documents import pacing
+from webapp.documents.rounds import POLLS
 from webapp.store.database import db
-from webapp.store.models.polls import Watch
+from webapp.store.jobs import drain_crews
+from webapp.store.models.polls import Poll, Watch
 
 
 def test_a_case_is_polled_only_once_it_has_been_quiet(api, connect, later):
@@ -146,13 +149,18 @@ def test_a_source_is_handed_no_more_than_its_rate(app, api, connect, work, monke
         assert len(pacing.claim_polls(source_id, tomorrow, 100)) == 3
 
 
-def test_a_provider_that_hangs_holds_up_no_other_source(api, connect, make_handler, worker):
+def test_a_provider_that_hangs_holds_up_no_other_source(app, api, connect, make_handler, work):
+    _, case = connect().lost()
     hanging = make_handler(lambda _: hanging.closing.wait() and 503)
-    api.add_source("slow", api_key="key", api_base_url=hanging.url, reconcile_after_seconds=1)
-    for number in range(20):
-        api.post("/cases", {"source": "slow", "external_id": f"case-{number}"})
-    hanging.wait_for(16)
+    api.add_source("slow", api_key="key", api_base_url=hanging.url)
+    listed = "id\n" + "\n".join(f"case-{number}" for number in range(POLLS.at_once + 1))
+    work()
+    api.call("POST", "/sources/slow/import", data=upload(listed))
 
-    _, case = connect(reconcile_after_seconds=1).lost()
-    eventually(lambda: api.get(case)["state"] == "completed", timeout=15)  # a hanging call lasts 20 s
-    hanging.closing.set()
+    with app.app_context():
+        eventually(lambda: POLLS.start_due(clock.now()) and len(hanging.requests) == POLLS.at_once)
+        tomorrow = clock.now() + timedelta(days=1)
+        eventually(lambda: POLLS.start_due(tomorrow) and db.session.query(Poll).count())
+        assert (api.get(case)["state"], len(hanging.requests)) == ("completed", POLLS.at_once)
+        hanging.closing.set()
+        drain_crews(time.monotonic() + 30)
