@@ -17,6 +17,7 @@ from webapp.pages.rendering import action, done, render
 from webapp.pages.source_options import option_fields, options_as_typed
 from webapp.providers import PROVIDERS
 from webapp.providers.base import Provider
+from webapp.providers.facts import Reason
 from webapp.queries.events import EventFilter
 from webapp.queries.paging import count, page
 from webapp.queries.receipts import ReceiptFilter
@@ -44,16 +45,26 @@ class Standing:
     rejected: int
     dropped: int
     has_active_secret: bool
+    is_rejecting: bool
 
 
 def _standing(source: Source) -> Standing:
     callbacks = EventFilter.model_validate({"source": source.name, "origin": Origin.WEBHOOK})
     tally = db.session.get(RejectionTally, source.id)
+    last_callback = next(iter(page(callbacks, limit=1).items), None)
+    # Unsigned requests say nothing about the source: anyone may send those.
+    signed = _receipts(
+        source, outcome=Outcome.REJECTED, reason=[Reason.BAD_SIGNATURE, Reason.STALE_TIMESTAMP]
+    )
+    turned_away = page(signed, limit=1).items if tally and tally.kept else []
     return Standing(
         source,
         PROVIDERS[source.provider],
         hook_url(source, base_url()),
-        last_callback=next(iter(page(callbacks, limit=1).items), None),
+        last_callback=last_callback,
+        is_rejecting=any(
+            not last_callback or each.created_at > last_callback.created_at for each in turned_away
+        ),
         rejected=tally.kept if tally else 0,
         dropped=tally.dropped if tally else 0,
         has_active_secret=any(

@@ -129,3 +129,13 @@ def test_a_mapping_is_previewed_mended_and_its_receipts_read_again(client, api):
 def test_a_source_may_be_named_new(client, api):
     api.add_source("new")
     assert "/hooks/new" in client.get("/sources/new").text
+
+
+def test_a_source_says_that_it_is_rejecting_until_a_callback_is_verified(client, api):
+    api.add_source()
+    api.hook(Signed(b"{}", {}))
+    assert "No callback yet" in text_of(client.get("/sources"))
+    api.hook(accessful(secret="another secret"))
+    assert "Rejecting callbacks" in text_of(client.get("/sources"))
+    api.accept(accessful())
+    assert "Connected" in text_of(client.get("/sources"))

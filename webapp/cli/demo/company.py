@@ -33,7 +33,7 @@ _TITLES = {
         "Purchase order",
         "Счёт-фактура",
         "Договор поставки",
-        "Receipt",
+        "Credit note",
     ),
     ARCHIVE: ("Land register scan", "Board minutes", "Акт сверки"),
 }

@@ -84,6 +84,8 @@ class _Week:
     def plan_trouble(self) -> None:
         for number in range(_REJECTED_FOR_QUOTA):
             self._document(_QUOTA_RAN_OUT - number / 300, ACCESSIBILITY, "overquota", submit=True)
+        for number in range(4):
+            self._document(123 - number / 300, ACCESSIBILITY, "overquota", submit=True)
         for hours in (3.4, 1.3):
             self._document(hours, CONVERSIONS, "fail")
         self._document(0.6, ACCESSIBILITY, "ok", lost=True)
@@ -99,7 +101,8 @@ class _Week:
             self._do(hours, review_incidents)
         for hours in range(_WEEK - 20, 0, -24):
             self._do(hours + 14, _handle_failures)
-        self.replay.add(self.ago(60), _redelivery({"delivery_status": ["failed"]}))
+        self.replay.add(self.ago(110), stories.resubmission(self.sandbox, self.dice))
+        self.replay.add(self.ago(60), _redelivery({"failed_within_seconds": 86_400}))
         self._do(_SUBMITTING_SINCE + 0.1, _keep_results)
         weekly = {"filter": {"failed_within_seconds": 7 * 86_400}, "cron": "0 6 * * 1", "timezone": "UTC"}
         self._do(0.9, partial(order_redelivery, NewRedelivery.model_validate(weekly), OPERATOR))

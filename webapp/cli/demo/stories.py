@@ -9,6 +9,9 @@ from webapp.cli.demo import company
 from webapp.cli.demo.callbacks import Message, about_billing, about_job
 from webapp.cli.demo.company import ACCESSIBILITY, Document
 from webapp.cli.demo.replay import Story, follow_up
+from webapp.documents.submissions import resubmissions
+from webapp.documents.submissions.resubmissions import NewResubmission
+from webapp.documents.submissions.running import advance_all
 from webapp.documents.submissions.sending import send
 from webapp.intake.cases import describe_case, ensure_case
 from webapp.intake.receive import receive
@@ -59,25 +62,39 @@ def document(
         job = sent(sandbox, lease)
     else:
         job = registered(sandbox, paper)
-    account, is_slow = account_for(sandbox, paper.source), job.provider == "accessful"
+    yield from _processing(sandbox, paper.source, job, fate, dice, lost=lost, followed_up=submit)
 
+
+def resubmission(sandbox: Sandbox, dice: Random) -> Story:
+    """Of every case that the quota turned away."""
+    matching = {"source": ACCESSIBILITY, "state": "quota_exceeded"}
+    resubmissions.order(NewResubmission.model_validate({"filter": matching}), company.OPERATOR)
+    while True:
+        advance_all()
+        leases = claim(Submission, Submission.due_at.is_not(None))
+        if not leases:
+            return
+        yield from _processing(sandbox, ACCESSIBILITY, sent(sandbox, leases[0]), "ok", dice, followed_up=True)
+
+
+def _processing(
+    sandbox: Sandbox, source: str, job: Job, fate: str, dice: Random, *, followed_up: bool, lost: bool = False
+) -> Story:
+    account, is_slow = account_for(sandbox, source), job.provider == "accessful"
     yield dice.uniform(2, 9)
     if fate != "overquota":
         job = account.change(job.id, status="running" if is_slow else "processing")
         if is_slow:
-            arrive(about_job(sandbox, paper.source, job))
-        if fate == "stuck":
-            account.change(job.id, fate=fate, stage="analyzing")
-            return
+            arrive(about_job(sandbox, source, job))
         yield min(dice.lognormvariate(4.4 if is_slow else 2.3, 0.45), 280)
 
     job = account.finish(job.id, fate)
-    message = about_job(sandbox, paper.source, job)
+    message = about_job(sandbox, source, job)
     if lost:
         yield _QUIET_SECONDS
     else:
         arrive(message)
-    if lost or submit:
+    if lost or followed_up:
         yield 1
         follow_up()
     elif is_slow and fate == "ok":
