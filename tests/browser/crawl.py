@@ -24,12 +24,14 @@ def page_rules(app):
     return [
         rule
         for rule in app.url_map.iter_rules()
-        if "GET" in rule.methods and not rule.rule.startswith(_NOT_PAGES)
+        if "GET" in rule.methods
+        and "extension" not in rule.arguments
+        and not rule.rule.startswith(_NOT_PAGES)
     ]
 
 
 def crawl(app, client, starts):
-    """Visits one link of each kind: links are alike if only their ids and values differ."""
+    """Visits each start, then one link of each kind: links are alike if only their ids and values differ."""
     routes = app.url_map.bind("localhost")
     waiting, seen, visits = deque((path, "") for path in starts), set(), []
     while waiting:
@@ -40,7 +42,7 @@ def crawl(app, client, starts):
         except HTTPException:
             endpoint = None
         kind = (endpoint or parts.path, frozenset(parse_qs(parts.query)))
-        if kind in seen or path.startswith(_NOT_PAGES):
+        if (found_on and kind in seen) or path.startswith(_NOT_PAGES):
             continue
         seen.add(kind)
         answer = client.get(path, buffered=True)

@@ -17,6 +17,7 @@ from webapp.settings import Settings
 WIDE, PHONE = {"width": 1440, "height": 900}, {"width": 390, "height": 844}
 # Pages that look quite different with other contents. Each list's first row is opened too.
 VARIANTS = [
+    "/cases?state=completed&source=accessibility",
     "/cases?state=failed",
     "/cases?state=quota_exceeded",
     "/cases?state=nonsense",
@@ -64,18 +65,18 @@ def paused(page):
 
 def test_every_page_is_linked_accessible_and_fits_a_phone(app, furnished, sign_in, page_as):
     admin = sign_in()
-    visits = crawl(app, admin, plain_paths(app))
+    first_rows = [
+        link
+        for path in VARIANTS
+        for link in links_of(admin.get(path), rf"^{re.escape(path.partition('?')[0])}/\d+$")[:1]
+    ]
+    visits = crawl(app, admin, [*plain_paths(app), *first_rows])
     assert {rule.endpoint for rule in page_rules(app)} - {visit.endpoint for visit in visits} == set()
     for role in ("operator", "viewer"):
         visits += crawl(app, sign_in(role), ["/"])
     assert [visit for visit in visits if visit.status >= 400 and visit.found_on] == []
 
     examples = {visit.endpoint: visit.path for visit in reversed(visits) if visit.is_page}
-    first_rows = [
-        link
-        for path in VARIANTS
-        for link in links_of(admin.get(path), rf"^{re.escape(path.partition('?')[0])}/\d+$")[:1]
-    ]
     page = paused(page_as(statuses=[400, 404, 422]))
     paths = dict.fromkeys([*examples.values(), *VARIANTS, *first_rows])
     assert [fault for path in paths for fault in faults_of(page, path)] == []
