@@ -29,7 +29,7 @@ def test_is_anything_wrong_right_now(operator, page, api):
         page.get_by_role("heading", name="1 callback rejected for a wrong signature at docs")
     ).to_be_visible()
     operator.press(page.get_by_role("link", name="Add the secret"))
-    operator.type(page.get_by_label("Add a secret"), "the provider's new secret")
+    operator.type(page.get_by_label("New secret"), "the provider's new secret")
     operator.press(page.get_by_role("button", name="Add secret"))
     assert operator.steps <= 2
 
