@@ -197,7 +197,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
 
 function describe(element) {
   const identity = element.id || element.getAttribute("href") || element.form?.getAttribute("action");
-  return { identity: `${element.closest("tr")?.id} ${identity} ${element.textContent}` };
+  return { identity: `${element.closest("tr")?.id} ${element.className.split(" ")[0]} ${identity}`, text: element.textContent };
 }
 
 document.addEventListener("htmx:afterSwap", () => {
@@ -210,7 +210,9 @@ document.addEventListener("htmx:afterSwap", () => {
   all("pre, .scroll", region).forEach((box, index) => box.scrollTo(...(scrolled[index] ?? [0, 0])));
   if (focus && !region.contains(document.activeElement)) {
     const candidates = all(FOCUSABLE, region);
-    const same = candidates.find((element) => describe(element).identity === focus.identity);
+    // Its text may hold a count that has changed. Its position comes last: new rows put another control there.
+    const alike = candidates.filter((element) => describe(element).identity === focus.identity);
+    const same = alike.find((element) => element.textContent === focus.text) ?? (alike.length === 1 ? alike[0] : null);
     (same ?? candidates[focus.index])?.focus({ preventScroll: true });
     if (!region.contains(document.activeElement)) byId("main").focus({ preventScroll: true });
   }

@@ -3,8 +3,11 @@
 from playwright.sync_api import expect
 
 _MOST_TABS = 80
-_FOCUS = """element => element !== document.activeElement ? "elsewhere"
-    : getComputedStyle(element).outlineStyle === "none" ? "unmarked" : "shown" """
+_FOCUS = """([control]) => {
+    const focused = document.activeElement;
+    if (focused === control) return getComputedStyle(control).outlineStyle === "none" ? "unmarked" : "shown";
+    return focused.matches(".skip") && control.closest("main") ? "may skip" : "elsewhere";
+}"""
 
 
 class WithMouse:
@@ -36,8 +39,9 @@ class WithKeyboard(WithMouse):
         expect(control).to_be_visible()
         self.page.wait_for_load_state()
         for _ in range(_MOST_TABS):
-            if (focus := control.evaluate(_FOCUS)) != "elsewhere":
-                assert focus == "shown"
+            focus = control.evaluate_all(_FOCUS)  # in one step, which a refresh cannot come between
+            assert focus != "unmarked"
+            if focus == "shown":
                 return
-            self.page.keyboard.press("Tab")
+            self.page.keyboard.press("Enter" if focus == "may skip" else "Tab")
         raise AssertionError(f"Tab never reached {control}")

@@ -12,11 +12,13 @@ from tests.support.waiting import eventually
 from webapp.sandbox import Behaviour, Sandbox, sample_pdf
 from webapp.store.install import SERVED_URL
 from webapp.store.marks import write_mark
+from webapp.worker import working
 
 
 @pytest.fixture(params=[WithMouse, WithKeyboard], ids=["mouse", "keyboard"])
-def operator(request, page, worker):
-    return request.param(page)
+def operator(request, page, app):
+    with working(app):
+        yield request.param(page)
 
 
 def test_is_anything_wrong_right_now(operator, page, api):

@@ -4,6 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.callbacks import accessful
+from webapp.monitoring.incidents.tracking import review_incidents
+from webapp.monitoring.rollups.counting import catch_up
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +61,20 @@ def test_ticks_and_focus_outlast_refreshes(page, api):
     expect(page.get_by_label("Tick case 2")).to_be_checked()
     expect(page.get_by_role("link", name="alpha.pdf")).to_be_focused()
     expect(page.get_by_text("Ticked rows (1)")).to_be_visible()
+
+
+def test_focus_stays_on_a_total_that_changes_while_an_incident_appears_above_it(page, api, app):
+    page.clock.install()
+    page.goto("/")
+    total = page.locator(".stats").get_by_role("link", name="Failed cases")
+    total.focus()
+    with app.app_context():
+        catch_up()
+        review_incidents()
+    page.clock.fast_forward(5000)
+    expect(page.get_by_role("heading", name="2 cases failed")).to_be_visible()
+    expect(total).to_contain_text("2")
+    expect(total).to_be_focused()
 
 
 def test_mark_the_ticked_cases_as_handled(page, api):
