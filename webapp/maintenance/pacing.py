@@ -8,16 +8,17 @@ from webapp.store.jobs import stopping
 
 Result = TypeVar("Result")
 
-_AIM_SECONDS = 0.03
+_AIM_SECONDS = 0.05
 _REST_FACTOR = 3
-_SMALLEST, _LARGEST = 5, 500
+# Below this a commit costs more than its rows, so on a slow disk smaller batches would only get less done.
+_SMALLEST, _LARGEST = 50, 500
 
 
 class Pace:
     """Finds the batch size that takes a moment, and rests three times as long as each batch took."""
 
     def __init__(self) -> None:
-        self.size = 50
+        self.size = _SMALLEST
 
     @property
     def is_stopped(self) -> bool:
