@@ -64,6 +64,7 @@ def test_good_callbacks_are_answered_and_memory_and_disk_stay_bounded(
         peak_mib=highest,
     )
     assert traffic.statuses.keys() == {200}
+    assert "Too many open files" not in server.output
     for kind, (_, due) in JUNK.items():
         assert flood.statuses(kind).keys() - {503, None} == {due}, kind
     assert highest["memory"] - memory_before < MOST_MEMORY_GROWTH_MIB

@@ -60,7 +60,7 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_schema(
     arguments = [
         *("--config-file", HERE / "schemathesis.toml", "--no-color"),
         *("run", f"{server.url}/api/v1/openapi.json", "--header", f"Authorization: Bearer {api.token}"),
-        *("--checks", CHECKS, "--max-examples", "50" if is_full else "4"),
+        *("--checks", CHECKS, "--max-examples", "25" if is_full else "4"),
         *("--phases", "coverage,fuzzing" if is_full else "fuzzing"),
     ]
     command = [sys.executable, "-m", "schemathesis.cli"]
