@@ -325,6 +325,7 @@ def upgrade() -> None:
         sa.Column("occasion", sa.String(32), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("link", sa.Text(), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
         sa.Column("attempt_count", sa.BigInteger(), nullable=False),
         sa.Column("next_attempt_at", columns.Instant(), nullable=True),

@@ -10,6 +10,7 @@ from tests.support.alerts import URL_SECRET, add_channel, messages, moods, take_
 from tests.support.callbacks import accessful
 from tests.support.pages import text_of
 from webapp.monitoring.alerts import services
+from webapp.monitoring.alerts.messages import Message
 from webapp.store.models.alerts import Occasion
 
 
@@ -75,7 +76,9 @@ def test_a_channel_that_hangs_delays_no_other(api, client, make_handler, worker)
 
 
 def notify(url, blocked=()):
-    return services.notify(url, Occasion.OPENED, "Title ‹x›", "Отчёт\nhttp://localhost/attention/1", blocked)
+    return services.notify(
+        url, Message(Occasion.OPENED, "Title ‹x›", "Отчёт a_b", "http://local-host/a/1"), blocked
+    )
 
 
 def test_a_service_that_never_answers_is_cut_off(handler, monkeypatch):
@@ -83,6 +86,14 @@ def test_a_service_that_never_answers_is_cut_off(handler, monkeypatch):
     handler.answer = lambda _: handler.closing.wait(60) and 200
 
     assert notify(url_of(handler) + "?rto=60") == "The service did not answer within 0.5 s."
+
+
+def test_a_markdown_service_gets_escaped_text_and_a_link_that_works(handler):
+    assert (
+        notify(handler.url.replace("http", "rocket").replace("//", "//hook/token@") + "?mode=webhook") is None
+    )
+
+    assert messages(handler)[0]["text"].endswith("Отчёт a\\_b\n\n[Open in Casehook](http://local-host/a/1)")
 
 
 def test_a_redirect_is_not_followed(make_handler):
@@ -130,5 +141,5 @@ def test_email_arrives_as_plain_text():
         assert notify(f"mailto://127.0.0.1:{port}?from=casehook@example.com&to=ops@example.com") is None
 
     mail = message_from_bytes(mails[0], policy=policy.default)
-    assert (mail["Subject"], mail.get_content_type()) == ("Title ‹x›", "text/plain")
-    assert mail.get_content().splitlines() == ["Отчёт", "http://localhost/attention/1"]
+    assert (mail["Subject"], mail.get_content_type()) == ("Casehook: Title ‹x›", "text/plain")
+    assert mail.get_content().splitlines() == ["Отчёт a_b", "http://local-host/a/1"]

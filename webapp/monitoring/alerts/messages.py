@@ -15,7 +15,7 @@ from webapp.text import clean, mask_links, plural
 
 _INCIDENTS_LISTED = 10
 # Chat services find mentions, links and markup even in plain text. These look-alikes mean nothing to them.
-_LOOK_ALIKES = str.maketrans("@<>[]*`#&", "＠‹›［］∗ˋ＃＆")
+_LOOK_ALIKES = str.maketrans("@<>[]*`#&~|", "＠‹›［］∗ˋ＃＆～｜")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Message:
     occasion: Occasion
     title: str
     body: str
+    link: str
 
 
 def inert(text: str) -> str:
@@ -70,4 +71,4 @@ def _page_of(incident: Incident) -> str:
 
 
 def _message(occasion: Occasion, title: str, lines: list[str], path: str) -> Message:
-    return Message(occasion, title, "\n".join([*lines, public_url() + path]))
+    return Message(occasion, title, "\n".join(lines), public_url() + path)

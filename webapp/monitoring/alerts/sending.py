@@ -35,6 +35,7 @@ def enqueue(message: Message, channel_ids: Iterable[int], about: Incident | None
                 occasion=message.occasion,
                 title=message.title,
                 body=message.body,
+                link=message.link,
                 next_attempt_at=clock.now(),
             )
             for channel_id in channel_ids
@@ -73,13 +74,15 @@ def start_sending() -> None:
 
 
 def _send(lease: Lease[Alert]) -> None:
-    query = sa.select(Alert.occasion, Alert.title, Alert.body, AlertChannel.url, AlertChannel.name)
+    query = sa.select(
+        Alert.occasion, Alert.title, Alert.body, Alert.link, AlertChannel.url, AlertChannel.name
+    )
     found = db.session.execute(query.join(Alert.channel).where(Alert.id == lease.id)).first()
     db.session.close()
     if found is None:
         return  # its channel has just been removed
-    blocked = current().settings.blocked_networks
-    error = notify(found.url, found.occasion, f"Casehook: {found.title}", found.body, blocked)
+    message = Message(found.occasion, found.title, found.body, found.link)
+    error = notify(found.url, message, current().settings.blocked_networks)
     if error:
         log.warning("alert not sent", channel=found.name, alert=lease.id, error=error)
     else:

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from webapp.monitoring.alerts.messages import Message
 from webapp.outbound.addresses import Network, refusal
 from webapp.store.models.alerts import Occasion
 from webapp.text import MASK, clean
@@ -40,7 +41,7 @@ def service_name(url: str, blocked: Sequence[Network]) -> str:
     return str(service.service_name)
 
 
-def notify(url: str, occasion: Occasion, title: str, body: str, blocked: Sequence[Network]) -> str | None:
+def notify(url: str, message: Message, blocked: Sequence[Network]) -> str | None:
     """Gives None if the service took the message, and otherwise why not."""
     import apprise
 
@@ -48,9 +49,10 @@ def notify(url: str, occasion: Occasion, title: str, body: str, blocked: Sequenc
     guard = _Guard(blocked)
     token = _guard.set(guard)
     try:
-        result = apprise.Apprise(_service(url)).notify(
-            body, title, _MOODS.get(occasion, "info"), apprise.NotifyFormat.TEXT, timeout=DEADLINE_SECONDS
-        )
+        service = _service(url)
+        body, form = _body_for(service, message)
+        title, mood = f"Casehook: {message.title}", _MOODS.get(message.occasion, "info")
+        result = apprise.Apprise(service).notify(body, title, mood, form, timeout=DEADLINE_SECONDS)
     except Exception as error:
         return _without_secrets(f"Apprise could not send it: {error}", url)
     finally:
@@ -63,6 +65,17 @@ def notify(url: str, occasion: Occasion, title: str, body: str, blocked: Sequenc
         return f"The service did not answer within {DEADLINE_SECONDS} s."
     said = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
     return _without_secrets(said, url) or "The service did not take the message."
+
+
+def _body_for(service: "NotifyBase", message: Message) -> tuple[str, str]:
+    """For a service that takes only Markdown, such as Teams, Apprise would escape the link with the rest."""
+    from apprise import NotifyFormat
+    from apprise.conversion import text_to_markdown
+
+    if service.resolve_format(NotifyFormat.TEXT) != NotifyFormat.MARKDOWN:
+        return f"{message.body}\n{message.link}", NotifyFormat.TEXT
+    lines = [text_to_markdown(line) for line in message.body.splitlines() if line]  # type: ignore[no-untyped-call]
+    return "\n\n".join([*lines, f"[Open in Casehook]({message.link})"]), NotifyFormat.MARKDOWN
 
 
 def _service(url: str) -> "NotifyBase":

@@ -45,6 +45,7 @@ class Alert(LeasedRow):
     occasion: Mapped[Occasion]
     title: Mapped[str]
     body: Mapped[str]
+    link: Mapped[str]
     status: Mapped[AlertStatus] = mapped_column(default=AlertStatus.PENDING)
     attempt_count: Mapped[int] = mapped_column(default=0)
     next_attempt_at: Mapped[datetime | None]  # set only while pending
