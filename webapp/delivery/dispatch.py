@@ -66,7 +66,7 @@ class Dispatcher:
         self._leases: dict[int, ExitStack] = {}
         self._woken = False
         # Monotonic times.
-        self._look_at = self._looked_at = self._rest_until = self._find_abandoned_at = 0.0
+        self._look_at = self._gather_until = self._rest_until = self._find_abandoned_at = 0.0
 
     def wake(self) -> None:
         self._woken = True
@@ -74,11 +74,13 @@ class Dispatcher:
 
     def step(self) -> None:
         if self._seconds_to_look() <= 0:
-            self._woken, self._looked_at = False, time.monotonic()
+            self._woken = False
             try:
                 self._look()
             except Exception as error:
                 self._recover(error)
+            # Counted from the end, or slow commits would leave no time between them to send.
+            self._gather_until = time.monotonic() + GATHER_SECONDS
         for lane in self._lanes.values():
             for request, delivery_id in lane.requests_to_start():
                 self._pool.add(request, (lane, delivery_id))
@@ -110,7 +112,7 @@ class Dispatcher:
         lanes = self._lanes.values()
         at = 0 if self._woken or any(lane.needs_turn for lane in lanes) else self._look_at
         if any(lane.is_flowing for lane in lanes):
-            at = self._looked_at + GATHER_SECONDS  # answers and arrivals gather for one commit
+            at = self._gather_until  # answers and arrivals gather for one commit
         return max(at, self._rest_until) - time.monotonic()
 
     def _collect(self, timeout_seconds: float) -> None:
@@ -128,7 +130,7 @@ class Dispatcher:
                 due.add(row.id)
             else:
                 wait_seconds = min(wait_seconds, (due_at - now).total_seconds())
-        self._look_at = self._looked_at + wait_seconds
+        self._look_at = next_due_at = time.monotonic() + wait_seconds
         self._lease(due - self._lanes.keys())
 
         lanes = list(self._lanes.values())
@@ -138,7 +140,7 @@ class Dispatcher:
             if not self._commit(busy, may_claim=True) and not had_news:
                 self._rest_until = time.monotonic() + _REST_SECONDS  # lets other writers in
             elif all(lane.is_caught_up for lane in busy):
-                self._look_at = min(self._looked_at + wait_seconds, time.monotonic() + GATHER_SECONDS)
+                self._look_at = min(next_due_at, time.monotonic() + GATHER_SECONDS)
         else:
             idle_since = time.monotonic() - _IDLE_LEASE_SECONDS
             self._release([lane for lane in lanes if lane.is_idle and lane.busy_at < idle_since])

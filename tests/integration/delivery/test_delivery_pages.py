@@ -97,7 +97,7 @@ def test_a_delivery_shows_its_request_and_answer_as_text(api, client, handler, w
     path = f"/deliveries/{wait_for_retry(api)['id']}"
 
     shown = client.get(path).text
-    for part in ("Answered 500", "webhook-id: msg_", "x-trace: t-1", "&lt;b&gt;broken"):
+    for part in ("Answered 500", "\nwebhook-id: msg_", "\nx-trace: t-1", "&lt;b&gt;broken"):
         assert part in shown
     for page, part in (("/deliveries", "results"), ("/destinations/crm", "destination"), (path, "delivery")):
         refreshed = client.get(page, headers={"HX-Request": "true", "HX-Target": part}).text
