@@ -1,5 +1,6 @@
 """What happened to each source's cases in each month, read from the rollups alone."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -34,15 +35,14 @@ def _month_at(seconds: int) -> str:
 
 
 def _checked_month(text: str) -> str:
-    try:
-        return f"{month_span(text)[0]:%Y-%m}"
-    except (ValueError, OverflowError):
-        raise ValueError("must be a month such as 2026-03") from None
+    if not re.fullmatch(r"2[0-9]{3}-(0[1-9]|1[0-2])", text):
+        raise ValueError("must be a month such as 2026-03")
+    return text
 
 
 class ReportFilter(Input):
     source: AnyOf[Text]
-    month: AnyOf[Annotated[str, Field(min_length=7), AfterValidator(_checked_month)]] = Field(
+    month: AnyOf[Annotated[str, AfterValidator(_checked_month)]] = Field(
         description="A month in UTC, such as 2026-03."
     )
 

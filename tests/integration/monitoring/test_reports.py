@@ -103,12 +103,12 @@ def test_a_filter_that_is_not_understood_is_refused_and_an_empty_one_says_what_t
         "month=March",
         "month=2026-13",
         "month=9999-12",
-        "month=0000-01",
+        "month=0001-01",
         "colour=red",
         "source=" + "x" * 5000,
     ]:
         assert "This filter cannot be used" in text_of(client.get(f"/reports?{query}"), 422), query
         assert client.get(f"/reports.csv?{query}").status_code == 422
     api.get("/reports/March", 422)
-    assert "No reports match" in text_of(client.get("/reports?month=0001-01"))
+    assert "No reports match" in text_of(client.get("/reports?month=2001-01"))
     assert "Add a source" in text_of(client.get("/reports?source="))

@@ -122,7 +122,9 @@ def store_step(step: Step) -> bool:
         advance = sa.update(Mark).where(Mark.name == PROGRESS, Mark.value == step.progress_before)
         advance = advance.values(value=progress)
     names = [column.name for column in Rollup.__table__.primary_key]
-    amounts = [dict(zip(names, key, strict=True), amount=by) for key, by in step.amounts.items() if by]
+    amounts: list[dict[str, Any]] = [
+        dict(zip(names, key, strict=True), amount=by) for key, by in step.amounts.items() if by
+    ]
     addition = upsert(Rollup)
     addition = addition.on_conflict_do_update(
         index_elements=names, set_={"amount": Rollup.amount + addition.excluded.amount}

@@ -50,7 +50,7 @@ def with_news(places: dict[int, Place], now: datetime) -> list[Subject]:
 
 
 @cache
-def _any_news() -> sa.Select[Any]:
+def _any_news() -> sa.Executable:
     def signs(subject: Subject) -> Iterator[sa.ColumnElement[bool]]:
         # With `max`, PostgreSQL goes to the index whatever it guesses about the bounds.
         newest = sa.select(sa.func.max(subject.model.id)).scalar_subquery()

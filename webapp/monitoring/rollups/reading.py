@@ -36,7 +36,7 @@ def read_amounts(grain: int, measures: Collection[Measure], since: int = 0, unti
         Rollup.start >= since,
         Rollup.start < until,
     )
-    items: list[Amount] = list(rows(query))  # type: ignore[arg-type]
+    items: list[Amount] = list(rows(query))
     # If the worker has stored a step meanwhile, those rows may be in the rollups already.
     if step.amounts and read_mark(PROGRESS) == step.progress_before:
         items += [
