@@ -29,7 +29,7 @@ def fill_disk(server, traffic, environment, room):
 
 
 def test_callbacks_get_503_until_space_returns(
-    app, api, handler, environment, launch, start_traffic, chance, is_full, report
+    app, api, make_token, handler, environment, launch, start_traffic, chance, is_full, report
 ):
     server = launch("serve").wait_until_ready()
     traffic = start_traffic(server.port)
@@ -38,13 +38,15 @@ def test_callbacks_get_503_until_space_returns(
 
     for _ in range(rounds):
         traffic.wait_for_more(500 if is_full else 50)
+        unused_token = make_token()  # its first use is a write
         fill_disk(server, traffic, environment, room=chance.randrange(MIB))
         acknowledged = len(traffic.acknowledged)
         refusal = server.api(api.token).hook(accessful())
         assert (refusal.status_code, "Retry-After" in refusal.headers) == (503, True)
         assert server.send("GET", "/readyz").status_code == 503
         assert server.send("GET", "/healthz").status_code == 200
-        assert server.api(api.token).get("/cases")["items"]
+        assert server.api(unused_token).get("/cases")["items"]
+        assert server.send("GET", "/metrics", headers={"Authorization": f"Bearer {unused_token}"}).ok
         time.sleep(chance.uniform(0, 12 if is_full else 1))  # at times for longer than a lease lasts
         assert len(traffic.acknowledged) == acknowledged
         limit_files(server, resource.RLIM_INFINITY)

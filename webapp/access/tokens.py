@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -67,5 +68,7 @@ def authenticate_token(token: str) -> Token | None:
     if row is None or row.revoked_at or (row.expires_at and row.expires_at <= now):
         return None
     if row.last_used_at is None or row.last_used_at < now - _LAST_USE_PRECISION:
-        change(sa.update(Token).where(Token.id == row.id).values(last_used_at=now))
+        # On a full disk, reading and above all the metrics must go on.
+        with suppress(sa.exc.OperationalError):
+            change(sa.update(Token).where(Token.id == row.id).values(last_used_at=now))
     return row
