@@ -15,7 +15,8 @@ function on(type, selector, handler) {
 
 // The server shows times in this zone, unless the user has chosen one.
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-document.cookie = `timezone=${zone}; path=${document.body.dataset.root}; max-age=31536000; samesite=lax`;
+const secure = location.protocol === "https:" ? "; secure" : "";
+document.cookie = `timezone=${zone}; path=${document.body.dataset.root}; max-age=31536000; samesite=lax${secure}`;
 
 // Notices
 
