@@ -7,10 +7,12 @@ from itertools import count
 from random import Random
 
 from webapp.access.audit import Actor
+from webapp.access.tokens import NewToken, create_token
 from webapp.access.users import NewUser, create_user
 from webapp.delivery.destinations import NewDestination, create_destination
 from webapp.documents.submissions.orders import NewSubmission, submit_file
 from webapp.intake.sources import NewSource, create_source
+from webapp.monitoring.alerts.channels import NewChannel, add_channel
 from webapp.sandbox import Sandbox, sample_pdf
 from webapp.store.models.submissions import Submission
 
@@ -85,6 +87,9 @@ def set_up(sandbox: Sandbox, services_url: str) -> str:
     ):
         url = f"{services_url}/{destination['name']}/webhooks"
         create_destination(NewDestination.model_validate({**destination, "url": url}), ADMIN)
+    alerts_url = services_url.replace("http://", "json://") + "/alerts"
+    add_channel(NewChannel(name="on-call", url=alerts_url), ADMIN)
+    create_token(NewToken.model_validate({"name": PORTAL.name, "role": "operator"}), ADMIN)
     return password
 
 

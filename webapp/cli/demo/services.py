@@ -1,4 +1,4 @@
-"""The company's own two handlers. One of them is unwell."""
+"""The company's own handlers, which take its deliveries and alerts. One of them is unwell."""
 
 import random
 import threading
