@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.orm import aliased
 
 from webapp.delivery.redeliveries.needs import needed_events
 from webapp.documents.results import remove_results
@@ -28,6 +26,8 @@ from webapp.store.models.receipts import Receipt
 from webapp.store.models.redeliveries import Redelivery, RedeliveryRun
 from webapp.store.models.results import Result
 from webapp.store.models.submissions import Submission, SubmissionStatus
+
+_REPLACED = Case.__table__.alias("replaced")
 
 
 def prune_history(before: datetime) -> int:
@@ -57,8 +57,7 @@ def _case_rule(before: datetime) -> Iterator[Condition]:
     is_unsettled = Submission.status.in_([SubmissionStatus.QUEUED, SubmissionStatus.UNCONFIRMED])
     yield ~has(Submission, Submission.case_id == Case.id, is_unsettled | (Submission.created_at >= before))
     # Without its successor, a failed case would look as if it had never been sent again, and could be paid for twice.
-    replaced: Any = aliased(Case)
-    yield ~has(replaced, replaced.replaced_by_id == Case.id, replaced.id != Case.id)
+    yield ~sa.exists().where(_REPLACED.c.replaced_by_id == Case.id).correlate(Case)
     yield ~needed_cases()
 
 
