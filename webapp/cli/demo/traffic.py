@@ -15,7 +15,7 @@ from webapp.store.database import db
 from webapp.store.install import public_url
 
 _POLL_AFTER_SECONDS = 20  # soon enough to watch a lost callback being repaired
-_FIRST_GAP_SECONDS, _LAST_GAP_SECONDS = 4, 90
+_FIRST_GAP_SECONDS, _LAST_GAP_SECONDS = 5, 120
 
 
 def flow(sandbox: Sandbox) -> None:
@@ -28,7 +28,7 @@ def flow(sandbox: Sandbox) -> None:
         with suppress(Refusal):  # a visitor may have taken a source's key away
             _send_one(sandbox, dice, number)
         db.session.remove()
-        time.sleep(min(_FIRST_GAP_SECONDS + number, _LAST_GAP_SECONDS) * dice.uniform(0.6, 1.4))
+        time.sleep(min(_FIRST_GAP_SECONDS + 2 * number, _LAST_GAP_SECONDS) * dice.uniform(0.6, 1.4))
 
 
 def _send_one(sandbox: Sandbox, dice: Random, number: int) -> None:
