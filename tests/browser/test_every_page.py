@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.browser.crawl import crawl, page_rules
 from tests.support.accessibility import overflows, violations
+from tests.support.crawl import crawl, page_rules
 from tests.support.pages import links_of
 from webapp.access.setup import setup_path
 from webapp.cli.context import opened
@@ -71,15 +71,17 @@ def test_every_page_is_linked_accessible_and_fits_a_phone(app, furnished, sign_i
         for link in links_of(admin.get(path), rf"^{re.escape(path.partition('?')[0])}/\d+$")[:1]
     ]
     visits = crawl(app, admin, [*plain_paths(app), *first_rows])
-    assert {rule.endpoint for rule in page_rules(app)} - {visit.endpoint for visit in visits} == set()
+    unreached = {rule.endpoint for rule in page_rules(app)} - {visit.endpoint for visit in visits}
+    faults = [f"No link leads to {endpoint}" for endpoint in unreached]
     for role in ("operator", "viewer"):
         visits += crawl(app, sign_in(role), ["/"])
-    assert [visit for visit in visits if visit.status >= 400 and visit.found_on] == []
+    faults += [repr(visit) for visit in visits if visit.status >= (400 if visit.found_on else 500)]
 
     examples = {visit.endpoint: visit.path for visit in reversed(visits) if visit.is_page}
     page = paused(page_as(statuses=[400, 404, 422]))
     paths = dict.fromkeys([*examples.values(), *VARIANTS, *first_rows])
-    assert [fault for path in paths for fault in faults_of(page, path)] == []
+    faults += [fault for path in paths for fault in faults_of(page, path)]
+    assert not faults, "\n".join(faults)
 
 
 def test_a_new_install_is_accessible_and_has_no_dead_link(app, site, open_page, request):

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.callbacks import accessful
+from webapp.access.users import NewUser, create_user
 from webapp.monitoring.incidents.tracking import review_incidents
 from webapp.monitoring.rollups.counting import catch_up
 
@@ -92,13 +93,23 @@ def test_mark_the_ticked_cases_as_handled(page, api):
     assert api.one("/cases", handled="false")["title"] == "alpha.pdf"
 
 
-def test_a_sign_in_that_ends_takes_the_whole_window_to_the_sign_in_page(page_as):
+def test_a_sign_in_that_ends_takes_the_whole_window_to_the_sign_in_page_and_back(page_as, app, actor):
+    user = NewUser(email="viewer@example.com", role="viewer", password="a password for this test")
+    with app.app_context():
+        create_user(user, actor)
     page = page_as(statuses=[401])
     page.clock.install()
     page.goto("/cases?state=failed")
     page.context.clear_cookies()
     refresh(page)
     expect(page).to_have_url(re.compile(r"/login\?next=%2Fcases%3Fstate%3Dfailed$"))
+    expect(page.get_by_role("navigation", name="Main")).to_have_count(0)
+
+    page.get_by_label("Email").fill(user.email)
+    page.get_by_label("Password").fill("a password for this test")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(r"/cases\?state=failed$"))
+    expect(rows(page)).to_have_count(2)
 
 
 def test_a_list_that_cannot_refresh_says_so_until_it_can(page_as):

@@ -3,7 +3,7 @@
 import html
 import re
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import parse_qs, urlsplit
 
 from werkzeug.exceptions import HTTPException
@@ -18,6 +18,7 @@ class Visit:
     found_on: str
     status: int
     is_page: bool
+    text: str = field(repr=False)
 
 
 def page_rules(app):
@@ -47,7 +48,9 @@ def crawl(app, client, starts):
         seen.add(kind)
         answer = client.get(path, buffered=True)
         is_page = answer.mimetype == "text/html" and not answer.location
-        visits.append(Visit(path, endpoint, found_on, answer.status_code, is_page))
+        visits.append(
+            Visit(path, endpoint, found_on, answer.status_code, is_page, answer.text if is_page else "")
+        )
         if is_page:
             links = re.findall(r'<a [^>]*href="(/[^"#]*)', answer.text)
             waiting.extend((html.unescape(link), path) for link in links)
