@@ -95,7 +95,7 @@ def test_news_waits_for_its_link_for_two_tries_only(api, connect, handler):
 
 
 @pytest.mark.parametrize("provider", ["accessful", "smartpdf"])
-def test_a_late_callback_is_kept_and_goes_only_to_who_has_not_heard(api, connect, handler, provider):
+def test_a_late_callback_is_kept_and_goes_only_to_who_has_not_heard(app, api, connect, handler, provider):
     docs = connect(provider)
     add_destination(api, handler, "early")
     job, case = docs.lost()
@@ -107,7 +107,8 @@ def test_a_late_callback_is_kept_and_goes_only_to_who_has_not_heard(api, connect
     assert (callback["origin"], reconciled["origin"]) == ("webhook", "reconciled")
     told = {each["destination"]: each["event_id"] for each in api.items("/deliveries")}
     assert told == {"early": reconciled["id"], "late": callback["id"]}
-    assert len(api.items("/deliveries")) == 2
+    assert len(forwarded(app, api, handler)) == 2
+    assert len({request.headers["webhook-id"] for request in handler.requests}) == 1
 
 
 def test_a_case_that_completed_by_callback_gets_its_score_and_no_new_event(api, connect, work):
