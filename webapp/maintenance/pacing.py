@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from webapp.store.database import retrying
 from webapp.store.jobs import stopping
 
 Result = TypeVar("Result")
@@ -25,8 +26,8 @@ class Pace:
         return stopping().is_set()
 
     def run(self, batch: Callable[[], Result]) -> Result:
-        started = time.monotonic()
-        result = batch()
+        """Runs it in a transaction. The wait for the write lock is not counted: it held nobody up."""
+        result, started = retrying(lambda: _noting_start(batch))
         took = time.monotonic() - started
         wanted = self.size * 2 if took < _AIM_SECONDS else self.size * 3 // 4
         self.size = max(_SMALLEST, min(_LARGEST, wanted))
@@ -39,3 +40,8 @@ class Pace:
         while not self.is_stopped and (done := self.run(lambda: batch(self.size))):
             total += done
         return total
+
+
+def _noting_start(batch: Callable[[], Result]) -> tuple[Result, float]:
+    started = time.monotonic()
+    return batch(), started

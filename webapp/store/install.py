@@ -66,7 +66,12 @@ def open_install(app: Flask, settings: Settings) -> Flask:
     db.init_app(app)
     with app.app_context(), file_lock(lock):
         engine.tune(db.engine)
-        app.extensions["keyring"] = load_keyring(settings, _stored_key_check())
+        try:
+            app.extensions["keyring"] = load_keyring(settings, _stored_key_check())
+        except Refusal:
+            db.session.close()
+            db.engine.dispose()
+            raise
     return app
 
 

@@ -35,7 +35,7 @@ def names_in(code):
 def can_audit(function, seen):
     """Whether `audit` is among the functions that this one names, however indirectly."""
     function = inspect.unwrap(function)
-    if function in seen or not function.__module__.startswith("webapp."):
+    if function in seen or not str(function.__module__).startswith("webapp."):
         return False
     seen.add(function)
     names = names_in(function.__code__)

@@ -14,7 +14,7 @@ NEEDS = [
     ("viewer", r"POST /(account|logout|theme)"),
     ("admin", r"\w+ /(settings.*|new-source|new-destination|.*/(edit|erase|rotate-secret))"),
     ("admin", r"(POST|PATCH|DELETE) /(sources|destinations)(/x|/x/secrets.*)?"),
-    ("operator", r"GET /.*/(body|result|original|new|import|test)"),
+    ("operator", r"GET /.*/(body|result|original|new|by-url|import|test)"),
     ("viewer", r"GET .*"),
     ("operator", r".*"),
 ]

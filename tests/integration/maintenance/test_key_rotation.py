@@ -72,11 +72,13 @@ def test_an_interrupted_rotation_of_the_key_file_loses_nothing_and_can_be_finish
     values, cli, environment, key_file, monkeypatch
 ):
     old_key, environment["CASEHOOK_SECRET_KEY"] = key_file.read_text(), ""
-    rewrite = rotation._rewrite
+    rewrite, done = rotation._rewrite, []
 
     def failing_after_one(column, stale):
-        rewrite(column, stale)
-        raise OSError("No space left on device")
+        if done:
+            raise OSError("No space left on device")
+        done.append(column)
+        return rewrite(column, stale)
 
     with monkeypatch.context() as patch:
         patch.setattr(rotation, "_rewrite", failing_after_one)

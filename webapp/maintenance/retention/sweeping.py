@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from webapp.maintenance.pacing import Pace
 from webapp.queries.paging import Condition
-from webapp.store.database import db, retrying
+from webapp.store.database import db
 from webapp.store.models.base import Row
 
 _LOOK_ROWS = 5000
@@ -40,14 +40,14 @@ def sweep(model: type[Row], before: datetime, rule: Rule, remove: Removal) -> in
         due = due_among(model.id > reached, model.id <= end)
         while due and not pace.is_stopped:
             batch, due = due[: pace.size], due[pace.size :]
-            count += pace.run(partial(retrying, partial(remove_batch, batch)))
+            count += pace.run(partial(remove_batch, batch))
         reached = end
     return count
 
 
 def drain(prune_some: Callable[[datetime, int], int], before: datetime) -> int:
     """For a function that finds its own rows: calls it with a batch size until it finds none."""
-    return Pace().repeat(lambda size: retrying(partial(prune_some, before, size)))
+    return Pace().repeat(partial(prune_some, before))
 
 
 def has(model: type[Row], link: Condition, condition: Condition) -> Condition:
