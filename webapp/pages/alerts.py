@@ -18,7 +18,7 @@ from webapp.web.guard import actor, requires
 blueprint = Blueprint("alerts", __name__)
 blueprint.add_app_template_global(failing_channels, "failing_alert_channels")
 
-_ALERTS_SHOWN = 15
+_ALERTS_SHOWN = 10
 
 
 @blueprint.route("/settings/alerts", methods=["GET", "POST"])

@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-import sqlalchemy as sa
 from flask import request
 from pydantic_core import to_json
 from werkzeug.datastructures import MultiDict
@@ -17,13 +16,13 @@ from webapp.pages.times import read_local_time, user_zone, zone_names
 from webapp.providers.facts import CaseState
 from webapp.queries.cases import CaseFilter
 from webapp.queries.deliveries import DeliveryFilter
+from webapp.queries.destinations import all_destinations
 from webapp.queries.events import EventFilter
 from webapp.queries.paging import ListFilter
 from webapp.queries.receipts import ReceiptFilter
 from webapp.queries.redelivery_filter import RedeliveredEvents, given, span
 from webapp.queries.sources import all_sources
-from webapp.store.database import db
-from webapp.store.models.destinations import Destination
+from webapp.store.models.destinations import PauseCause
 
 _LISTS: dict[str, tuple[type[ListFilter[Any]], str]] = {
     "events": (EventFilter, "event_ids"),
@@ -122,7 +121,9 @@ def choices(form: Form) -> dict[str, Any]:
     typed = form.typed.get("period", 0, type=int)
     periods = sorted({*_PERIODS, typed} if typed > 0 else _PERIODS)
     return {
-        "destinations": db.session.scalars(sa.select(Destination.name).order_by(Destination.name)).all(),
+        "destinations": [
+            each.name for each in all_destinations() if each.pause_cause is not PauseCause.RETIRED
+        ],
         "sources": [source.name for source in all_sources()],
         "statuses": _STATUS_LABELS,
         "states": CaseState,

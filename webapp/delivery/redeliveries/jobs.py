@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from webapp import clock
 from webapp.delivery.redeliveries import runs
-from webapp.store.database import db
+from webapp.store.database import db, rows
 from webapp.store.install import shared
 from webapp.store.jobs import Crew, Job
 from webapp.store.leases import claim, is_claimable
@@ -19,6 +19,13 @@ _RUNS_AT_ONCE = 4
 _NEEDS_A_TURN = sa.or_(
     RedeliveryRun.stage == RunStage.MATCHING,
     sa.and_(RedeliveryRun.stage == RunStage.CANCELING, runs.has_delivery(DeliveryStatus.PENDING)),
+)
+# Most ticks find nothing open, and ask only this.
+_ANY_OPEN = sa.select(
+    sa.or_(
+        sa.exists().where(runs.is_due(sa.bindparam("now"))),
+        sa.exists().where(RedeliveryRun.stage.is_not(None)),
+    )
 )
 
 
@@ -36,6 +43,8 @@ def _ended() -> Sequence[int]:
 
 
 def has_work() -> bool:
+    if not rows(_ANY_OPEN, now=clock.now())[0][0]:
+        return False
     return bool(_due() or _ended() or (shared(_crew).free and is_claimable(RedeliveryRun, _NEEDS_A_TURN)))
 
 

@@ -32,7 +32,7 @@ _TURN_SECONDS = 1.0  # after which a run gives way to others
 _REST_PER_WRITE = 3  # the write lock stays free this many times longer than it was held
 
 
-def is_due(now: datetime) -> Condition:
+def is_due(now: datetime | sa.BindParameter[datetime]) -> Condition:
     """A running order is never due, so its runs cannot overlap."""
     return sa.and_(Redelivery.status == RedeliveryStatus.SCHEDULED, Redelivery.next_run_at <= now)
 

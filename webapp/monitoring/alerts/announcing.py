@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
-from sqlalchemy.orm import aliased
 
 from webapp import clock
 from webapp.monitoring.alerts import messages
@@ -15,7 +14,7 @@ from webapp.monitoring.rollups.reading import by_period
 from webapp.monitoring.rollups.subjects import Measure
 from webapp.queries.incidents import unresolved
 from webapp.queries.sources import all_sources
-from webapp.store.database import change, db, transaction
+from webapp.store.database import change, db, rows, transaction
 from webapp.store.models.alerts import Alert, AlertChannel
 from webapp.store.models.incidents import Incident, IncidentStatus
 
@@ -24,27 +23,28 @@ _COUNTED_BY_SECONDS = 900  # the finest rollups that reach back more than a day
 _KEPT_FOR = timedelta(days=90)  # digests and tests; other alerts go when their incident does
 
 
-def _to_announce(rules: Rules) -> sa.Select[Incident]:
-    """One that comes back within the cool-down is put off, not dropped: it is announced if it outlasts that."""
-    before = aliased(Incident)
-    is_cooling = sa.exists().where(
-        before.announced_at > clock.now() - timedelta(minutes=rules.cool_down_minutes),
-        before.kind == Incident.kind,
-        before.subject == Incident.subject,
-        before.cause == Incident.cause,
-    )
-    return sa.select(Incident).where(
-        Incident.status == IncidentStatus.OPEN,
-        Incident.announced_at.is_(None),
-        Incident.kind.not_in(rules.muted),
-        sa.select(AlertChannel.id).exists(),
-        ~is_cooling,
-    )
+# A worker asks these on every tick, so they are built once.
+_BEFORE = Incident.__table__.alias()
+# One that comes back within the cool-down is put off, not dropped: it is announced if it outlasts that.
+_TO_ANNOUNCE = sa.select(Incident).where(
+    Incident.status == IncidentStatus.OPEN,
+    Incident.announced_at.is_(None),
+    Incident.kind.not_in(sa.bindparam("muted", expanding=True)),
+    sa.select(AlertChannel.id).exists(),
+    ~sa.exists().where(
+        _BEFORE.c.announced_at > sa.bindparam("cooled_at"),
+        _BEFORE.c.kind == Incident.kind,
+        _BEFORE.c.subject == Incident.subject,
+        _BEFORE.c.cause == Incident.cause,
+    ),
+)
+# Spelled as in the partial index, so that SQLite uses it.
+_TO_CLEAR = sa.select(Incident).where(sa.text("owes_all_clear"), Incident.resolved_at.is_not(None))
+_ANY_TO_TELL = sa.select(sa.or_(_TO_ANNOUNCE.exists(), _TO_CLEAR.exists()))
 
 
-def _to_clear() -> sa.Select[Incident]:
-    # Spelled as in the partial index, so that SQLite uses it.
-    return sa.select(Incident).where(sa.text("owes_all_clear"), Incident.resolved_at.is_not(None))
+def _parameters(rules: Rules) -> dict[str, object]:
+    return {"muted": list(rules.muted), "cooled_at": clock.now() - timedelta(minutes=rules.cool_down_minutes)}
 
 
 def _digest_is_due() -> bool:
@@ -53,8 +53,7 @@ def _digest_is_due() -> bool:
 
 
 def has_news() -> bool:
-    any_incident = sa.or_(_to_announce(current_rules()).exists(), _to_clear().exists())
-    return bool(db.session.scalar(sa.select(any_incident))) or _digest_is_due()
+    return rows(_ANY_TO_TELL, **_parameters(current_rules()))[0][0] or _digest_is_due()
 
 
 def announce() -> int:
@@ -80,7 +79,7 @@ def announce() -> int:
 
 
 def _queue_alarms(rules: Rules, channel_ids: Sequence[int]) -> int:
-    incidents = db.session.scalars(_to_announce(rules).order_by(Incident.id)).all()
+    incidents = db.session.scalars(_TO_ANNOUNCE.order_by(Incident.id), _parameters(rules)).all()
     sources = {source.name: source for source in all_sources()}
     for incident in incidents:
         enqueue(messages.opened(incident, advise(incident, sources), rules.timezone), channel_ids, incident)
@@ -89,7 +88,7 @@ def _queue_alarms(rules: Rules, channel_ids: Sequence[int]) -> int:
 
 
 def _queue_all_clears(rules: Rules) -> int:
-    incidents = db.session.scalars(_to_clear().order_by(Incident.id)).all()
+    incidents = db.session.scalars(_TO_CLEAR.order_by(Incident.id)).all()
     for incident in incidents:
         alarmed = db.session.scalars(
             sa.select(Alert.channel_id).where(Alert.incident_id == incident.id)

@@ -21,6 +21,7 @@ from webapp.store.models.incidents import Incident
 _RETRY_SECONDS = (10, 30, 60, 120, 300, 600)  # the last one repeats
 _GIVE_UP_AFTER = timedelta(hours=24)
 _CHANNELS_AT_ONCE = 8
+_ANY_DUE = sa.select(Alert.id).where(Alert.next_attempt_at <= sa.bindparam("now")).limit(1)
 
 log = structlog.get_logger(__name__)
 
@@ -64,7 +65,8 @@ def _is_next(now: datetime) -> Condition:
 
 
 def has_work() -> bool:
-    return shared(_crew).free > 0 and is_claimable(Alert, _is_next(clock.now()))
+    now = clock.now()
+    return bool(rows(_ANY_DUE, now=now) and shared(_crew).free and is_claimable(Alert, _is_next(now)))
 
 
 def start_sending() -> None:
