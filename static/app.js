@@ -198,7 +198,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
 
 function describe(element) {
   const identity = element.id || element.getAttribute("href") || element.form?.getAttribute("action");
-  return { identity: `${element.closest("tr")?.id} ${element.className.split(" ")[0]} ${identity}`, text: element.textContent };
+  return { identity: `${element.closest("tr")?.id} ${element.classList[0]} ${identity}`, text: element.textContent };
 }
 
 document.addEventListener("htmx:afterSwap", () => {

@@ -21,22 +21,22 @@ def photograph(page, link, folder):
         click.echo(folder / f"{name}.png")
 
     page.goto(link)
-    save("overview", 1060)
+    save("overview", 1070)
     page.goto("/attention")
-    save("attention", 760)
+    save("attention", 810)
 
-    page.goto("/cases?state=quota_exceeded&handled=false")
+    page.goto("/cases?state=quota_exceeded")
     save("cases", 680)
 
     page.goto("/deliveries?status=failed")
     page.get_by_role("row", name="case.completed").first.get_by_role("link").first.click()
     page.locator("dd a[href^='/cases/']").click()
     page.wait_for_url("**/cases/*")
-    save("case", 880)
+    save("case", 820)
 
     page.emulate_media(color_scheme="dark")
     page.goto("/redeliveries/new?delivery_status=failed&destination=search-index")
-    save("redelivery", 760)
+    save("redelivery", 880)
 
 
 @click.command()
@@ -48,7 +48,7 @@ def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     with Demo({}, quiet=True) as demo, sync_playwright() as playwright:
         try:
-            browser = playwright.chromium.launch(executable_path=chromium)
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-lcd-text"])
             page = browser.new_page(base_url=demo.url, timezone_id="UTC")
             page.set_default_timeout(60_000)
             photograph(page, demo.link, folder)

@@ -7,6 +7,7 @@ from tests.support.callbacks import accessful
 from webapp.access.users import NewUser, create_user
 from webapp.monitoring.incidents.tracking import review_incidents
 from webapp.monitoring.rollups.counting import catch_up
+from webapp.worker import working
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +77,18 @@ def test_focus_stays_on_a_total_that_changes_while_an_incident_appears_above_it(
     expect(page.get_by_role("heading", name="2 cases failed")).to_be_visible()
     expect(total).to_contain_text("2")
     expect(total).to_be_focused()
+
+
+def test_a_page_left_open_learns_of_incidents_and_of_the_worker(page, api, app):
+    page.clock.install()
+    page.goto("/cases")
+    expect(page.get_by_text("No worker is running")).to_be_visible()
+    expect(page.locator("#attention-count")).to_be_empty()
+    with working(app):
+        api.wait_for("/incidents")
+        refresh(page)
+        expect(page.locator("#attention-count")).to_have_text("1")
+    expect(page.get_by_text("No worker is running")).to_have_count(0)
 
 
 def test_mark_the_ticked_cases_as_handled(page, api):

@@ -15,6 +15,7 @@ from webapp.cli.context import opened
 from webapp.cli.demo import company, services, traffic
 from webapp.cli.demo.history import write_history
 from webapp.sandbox import Behaviour, Sandbox
+from webapp.store import workers
 from webapp.store.install import SERVED_URL, current
 from webapp.store.marks import write_mark
 from webapp.supervision import stop_with_parent
@@ -33,6 +34,8 @@ def play(url: str, ready: Connection, parent: int) -> None:
         link = url + sign_in_path(find_user(company.ADMIN.name), company.ADMIN)
         ready.send(True)
         _wait_for_server(url)
+        while not workers.any_alive():
+            time.sleep(0.1)
         click.echo(
             f"\nThe demo is at {url}. Sign in with this one-time link:\n\n  {link}\n\n"
             f"or as {company.ADMIN.name} with the password {password}\n"
