@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from webapp.queries.paging import Item
-from webapp.store.database import db
+from webapp.store.database import db, rows
 from webapp.store.models.polls import Poll, Problem, Watch
 from webapp.store.models.results import Result, ResultStatus
 from webapp.text import plural
@@ -68,7 +68,8 @@ def latest_poll_id() -> int:
 def polls_after(poll_id: int, source_id: int | None = None) -> PollTally:
     counts = map(sa.func.count, (Poll.id, Poll.event_id, Poll.error))
     of_source = [Poll.source_id == source_id] if source_id else []
-    return PollTally(*db.session.execute(sa.select(*counts).where(Poll.id > poll_id, *of_source)).one())
+    (tally,) = rows(sa.select(*counts).where(Poll.id > poll_id, *of_source))
+    return PollTally(tally[0], tally[1], tally[2])
 
 
 def lasting_error(poll_id: int, source_id: int) -> str | None:

@@ -106,6 +106,10 @@ def test_limits_are_refusals(monkeypatch):
     assert len(read(f"{A}\n{B}")) == 2
     with pytest.raises(TooLarge, match="more than 2 cases"):
         read(f"{A}\n{B}\n{uuid.uuid4()}")
+    with pytest.raises(TooLarge, match="lines"):
+        read("\n" * 2_000_000)
+    with pytest.raises(TooLarge, match="Line 2 is longer"):
+        read("id\n" + "a," * 60_000)
     with pytest.raises(TooLarge, match="32 MiB"):
         read(bytes(reading.MAX_FILE_BYTES + 1))
 

@@ -10,11 +10,13 @@ from itertools import islice
 import webencodings
 
 from webapp.documents.imports.columns import fields_named
-from webapp.errors import InvalidInput, Refusal
+from webapp.errors import InvalidInput, Refusal, TooLarge
 from webapp.text import clean
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows
+_MAX_LINES = 1_100_000  # Excel may save all of a sheet's empty rows
+_MAX_LINE_LENGTH = 100_000
 _INVISIBLE = str.maketrans("", "", "\u200b\ufeff")
 
 
@@ -31,7 +33,7 @@ class Table:
 
 
 def read_table(content: bytes, encoding: str) -> Table:
-    lines = io.StringIO(_text(content, encoding) + "\n", newline=None).readlines()
+    lines = _lines(_text(content, encoding))
     headers = [(row, separator) for separator in _SEPARATORS for row in _possible_headers(lines, separator)]
     if not headers:
         return Table(None, _rows(lines, _SEPARATORS[0]))
@@ -53,6 +55,16 @@ def _text(content: bytes, encoding: str) -> str:
         ) from None
 
 
+def _lines(text: str) -> list[str]:
+    lines = list(islice(io.StringIO(text + "\n", newline=None), _MAX_LINES + 1))
+    if len(lines) > _MAX_LINES:
+        raise TooLarge(f"The file has more than {_MAX_LINES:,} lines. Split it.")
+    for number, line in enumerate(lines, 1):
+        if len(line) > _MAX_LINE_LENGTH:
+            raise TooLarge(f"Line {number} is longer than {_MAX_LINE_LENGTH:,} characters. Is this CSV?")
+    return lines
+
+
 def _possible_headers(lines: list[str], separator: str) -> Iterator[Row]:
     with suppress(Refusal):  # under the wrong separator, sound quoting can look broken
         for row in islice(_rows(lines, separator), _HEADER_WITHIN):
@@ -70,11 +82,11 @@ def _rows(lines: list[str], separator: str) -> Iterator[Row]:
     number, start = 1, 0
     try:
         for cells in reader:
-            if any("\n" in cell for cell in cells):
+            if "\n" in (joined := "".join(cells)):
                 # Only a strict reading tells a cell of several lines from a stray quote that swallows rows.
                 own_lines = lines[start : reader.line_num]
                 next(csv.reader(own_lines, reader.dialect, strict=True))
-            cells = [cell.translate(_INVISIBLE).strip() for cell in cells]
+            cells = [cell.translate(_INVISIBLE).strip() for cell in cells] if joined else []
             if any(cells):
                 yield Row(number, cells)
             number, start = number + 1, reader.line_num
