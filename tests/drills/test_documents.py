@@ -3,7 +3,9 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from itertools import cycle
 
 import pytest
 
@@ -43,12 +45,12 @@ def open_desk(launch, make_token, cleanup, handler):
 
 
 def patiently(condition):
-    return eventually(condition, timeout=900, interval=0.5)
+    return eventually(condition, timeout=900, interval=1)
 
 
 def submit_all(desk, names):
-    for number, name in enumerate(names):
-        desk.submit(name, SOURCES[number % 2], reference=name)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name, source: desk.submit(name, source, reference=name), names, cycle(SOURCES)))
 
 
 def at_rest(desk):
@@ -59,8 +61,8 @@ def at_rest(desk):
 
     patiently(lambda: not any_of("/submissions", status="queued"))
     patiently(lambda: desk.sandbox.idle and not any_of("/cases", state=["unknown", "queued", "running"]))
-    patiently(lambda: all(case["has_result"] for case in desk.api.items("/cases", state="completed")))
     patiently(lambda: not any_of("/deliveries", status=["pending", "sending"]))
+    patiently(lambda: all(case["has_result"] for case in desk.api.items("/cases", state="completed")))
     return desk.api.items("/cases")
 
 
