@@ -51,7 +51,7 @@ class Desk:
         """The item at `path`, once it meets the condition."""
         latest = {}
         try:
-            eventually(lambda: latest.update(self.api.get(path)) or condition(latest), PATIENCE, 0.05)
+            eventually(lambda: latest.update(self.api.get(path)) or condition(latest), PATIENCE, 0.1)
         except AssertionError as error:
             raise AssertionError(f"{path} is still {latest}") from error
         return latest

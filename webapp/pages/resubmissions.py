@@ -71,7 +71,9 @@ def new() -> AnyResponse:
 
     forecast = None
     with form:
-        narrowing = {name: form.value(name) for name in ("source", "state") if form.value(name)}
+        # With nothing chosen, there is no point in counting every completed case as skipped.
+        narrowing: dict[str, Any] = {} if chosen else {"state": RESUBMITTABLE}
+        narrowing |= {name: form.value(name) for name in ("source", "state") if form.value(name)}
         wanted = form.parse(NewResubmission, filter=narrowing | chosen, run_at=None)
         forecast = resubmissions.forecast(wanted)
         if form.submitted and "recount" not in request.form:

@@ -27,9 +27,20 @@ def idle_desk(api, sandbox):
 
 
 @pytest.fixture
-def at_work(app, monkeypatch):
-    """`with at_work():` runs the real worker, with only the jobs that bear on documents."""
-    monkeypatch.setattr("webapp.worker.ALL_JOBS", [SEND, RESUBMIT, *POLLING])
+def jobs():
+    return [SEND, RESUBMIT]
+
+
+@pytest.fixture
+def polling(jobs):
+    """Name it before `desk`."""
+    jobs.extend(POLLING)
+
+
+@pytest.fixture
+def at_work(app, jobs, monkeypatch):
+    """`with at_work():` runs the real worker, without the jobs that would only cost time here."""
+    monkeypatch.setattr("webapp.worker.ALL_JOBS", jobs)
     return lambda: working(app, tick_seconds=0.1)
 
 

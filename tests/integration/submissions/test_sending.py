@@ -51,7 +51,9 @@ def test_accessful_fetches_a_url_whose_query_is_never_shown(desk, api, sandbox, 
         assert api.post("/submissions/by-url", order | mistake, 422)["detail"].startswith(*mistake)
 
 
-def test_a_hook_url_that_a_public_provider_cannot_use_is_left_out(desk, api, sandbox, public_provider):
+def test_a_hook_url_that_a_public_provider_cannot_use_is_left_out(
+    polling, desk, api, sandbox, public_provider
+):
     api.patch("/sources/accessful", {"reconcile_after_seconds": 1})
 
     submission = desk.sent()
@@ -92,7 +94,7 @@ def test_a_lost_answer_is_unconfirmed_until_a_callback_settles_it(desk, sandbox,
     assert sandbox.record.billed == {hash_of("silent.pdf"): 1}
 
 
-def test_the_secret_passes_to_a_case_that_has_events_already(desk, api, sandbox):
+def test_the_secret_passes_to_a_case_that_has_events_already(polling, desk, api, sandbox):
     sandbox.accessful.lose_answer()
     submission = desk.sent("silent-stuck.pdf")
     (job,) = sandbox.record.jobs
@@ -127,6 +129,18 @@ def test_an_unconfirmed_call_is_repeated_only_on_an_operators_word(desk, api, sa
 
     assert desk.case_of(submission)["state"] == "completed"
     assert sandbox.record.billed[hash_of("a.pdf")] == 1
+
+
+def test_a_late_callback_overrules_never_arrived(desk, api, sandbox):
+    sandbox.accessful.lose_answer()
+    submission = desk.sent("silent.pdf")
+    api.post(f"/submissions/{submission['id']}/settle", {"external_id": None})
+    sandbox.wait_until_idle()
+
+    sandbox.accessful.resend(sandbox.record.jobs[0].id)
+
+    assert desk.case_of(desk.becomes(submission, "sent"))["state"] == "completed"
+    api.post(f"/submissions/{submission['id']}/retry", status=409)
 
 
 def test_a_duplicate_is_linked_to_the_earlier_case_where_its_hash_is_known(desk, api, sandbox):

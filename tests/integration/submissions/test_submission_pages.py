@@ -151,7 +151,7 @@ def test_an_order_is_scheduled_in_the_users_zone_and_canceled(idle_desk, client,
     client.post("/resubmissions/new", data=form | {"run_at": "2099-01-01T01:00", "delete_first": "true"})
 
     order = api.one("/resubmissions")
-    assert (order["run_at"], order["filter"]) == ("2099-01-01T00:00:00Z", {"source": ["accessful"]})
+    assert (order["run_at"], order["filter"]["source"]) == ("2099-01-01T00:00:00Z", ["accessful"])
     assert "Deleted at the provider first" in text_of(client.get(f"/resubmissions/{order['id']}"))
     press(client, f"/resubmissions/{order['id']}/cancel")
     assert "It never ran" in text_of(client.get(f"/resubmissions/{order['id']}"))

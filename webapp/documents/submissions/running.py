@@ -14,15 +14,31 @@ from webapp.documents.submissions.resubmissions import count_skipped, send_no_mo
 from webapp.providers.facts import CaseState
 from webapp.queries.cases import CaseFilter
 from webapp.queries.resubmissions import Skip
-from webapp.store.database import db, find, retrying
+from webapp.store.database import db, find, retrying, rows
 from webapp.store.models.cases import Case
 from webapp.store.models.resubmissions import Resubmission, ResubmissionStatus, WaitingCase
 from webapp.store.models.sources import Source
 from webapp.store.models.submissions import Submission, SubmissionStatus
 from webapp.text import plural
 
+_ANY_STARTED_OR_DUE = (
+    sa.select(Resubmission.id)
+    .where(
+        sa.or_(
+            Resubmission.status == ResubmissionStatus.RUNNING,
+            sa.and_(
+                Resubmission.status == ResubmissionStatus.SCHEDULED,
+                Resubmission.run_at <= sa.bindparam("now"),
+            ),
+        )
+    )
+    .limit(1)
+)
+
 
 def has_work() -> bool:
+    if not rows(_ANY_STARTED_OR_DUE, now=clock.now()):
+        return False
     return bool(_due()) or any(_calls_for_action(row) for row in _running())
 
 

@@ -27,7 +27,7 @@ from webapp.providers.api import (
 )
 from webapp.queries.paging import Condition
 from webapp.queries.sources import hook_url
-from webapp.store.database import db, find, is_outage, retrying, transaction
+from webapp.store.database import db, find, is_outage, retrying, rows, transaction
 from webapp.store.files import StorageFailed
 from webapp.store.install import public_url, shared
 from webapp.store.jobs import Crew, stopping
@@ -41,6 +41,7 @@ _CREW_SIZE = 12
 _KEEP_ANSWER_SECONDS = 120
 
 _CUT_OFF = "Casehook stopped during the call, so it is not known whether the provider took the document."
+_ANY_DUE = sa.select(Submission.id).where(Submission.due_at <= sa.bindparam("now")).limit(1)
 
 log = structlog.get_logger(__name__)
 
@@ -62,7 +63,8 @@ def _ready() -> list[Condition]:
 
 
 def has_work() -> bool:
-    return shared(_crew).free > 0 and is_claimable(Submission, *_ready())
+    any_due = shared(_crew).free > 0 and bool(rows(_ANY_DUE, now=clock.now()))
+    return any_due and is_claimable(Submission, *_ready())
 
 
 def start_due() -> str | None:
