@@ -81,10 +81,12 @@ def compare(desk, handler, cases, jobs):
     assert {job_id: (case["state"], case["sha256"]) for job_id, case in known.items()} == {
         job.id: (job.state, job.input_sha256) for job in jobs
     }
-    for job in jobs:
-        if job.state == "completed":
-            kept = desk.api.request("GET", f"/cases/{known[job.id]['id']}/result")
-            assert hashlib.sha256(kept.content).hexdigest() == job.result_sha256
+    completed = [job for job in jobs if job.state == "completed"]
+    with ThreadPoolExecutor(8) as pool:
+        kept = pool.map(
+            lambda job: desk.api.request("GET", f"/cases/{known[job.id]['id']}/result"), completed
+        )
+    assert [hashlib.sha256(each.content).hexdigest() for each in kept] == [j.result_sha256 for j in completed]
     told = {job_id: [state for state, _ in finals] for job_id, finals in finals_heard(handler).items()}
     assert told == {job.id: [job.state] for job in jobs}
 
