@@ -36,7 +36,9 @@ def names(is_full):
 def open_desk(launch, make_token, cleanup, handler):
     def start(*serve_arguments, **behaviour):
         server = launch("serve", *serve_arguments).wait_until_ready()
-        sandbox = cleanup.enter_context(Sandbox(Behaviour(seed=4, speed=40, **behaviour)))
+        # A job takes half a second, and a whole retry ladder about two minutes.
+        pace = {"speed": 400, "processing_seconds": 200}
+        sandbox = cleanup.enter_context(Sandbox(Behaviour(seed=4, **pace, **behaviour)))
         desk = Desk(server.api(make_token()), sandbox, reconcile_after_seconds=1, keep_results=True)
         desk.api.post("/destinations", {"name": "crm", "url": handler.url}, 201)
         return desk
