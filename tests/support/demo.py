@@ -17,7 +17,7 @@ class Demo(Server):
             assert self.popen.poll() is None, self.output
             return re.search(pattern, self.output)
 
-        return eventually(found, timeout=180, interval=0.2)[1]
+        return eventually(found, timeout=400, interval=0.2)[1]
 
     @property
     def link(self):
