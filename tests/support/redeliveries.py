@@ -32,7 +32,15 @@ def update(app, model, *conditions, **values):
 
 def end_deliveries(app, status, *conditions, ago=timedelta()):
     waiting = Delivery.status == "pending"
-    update(app, Delivery, waiting, *conditions, status=status, next_attempt_at=None, finished_at=clock.now() - ago)
+    update(
+        app,
+        Delivery,
+        waiting,
+        *conditions,
+        status=status,
+        next_attempt_at=None,
+        finished_at=clock.now() - ago,
+    )
 
 
 def take_turn():

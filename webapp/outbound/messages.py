@@ -17,7 +17,7 @@ _SECONDS = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 class Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+    def read(self, size: int = ..., /) -> bytes: ...
 
 
 class Sink(Protocol):

@@ -96,7 +96,7 @@ def _by_webhook_id(text: str) -> list[Shortcut]:
     return [Shortcut(f"Event {event_id}", link(f"/events/{event_id}")) for event_id in event_ids]
 
 
-def _submissions_without_case(text: str) -> list[sa.Row[Any]]:
+def _submissions_without_case(text: str) -> list[Any]:
     """Documents that are waiting, or that never reached the provider. No index holds their text."""
     texts = (Submission.filename, Submission.reference, Submission.error)
     query = sa.select(Submission.id, Submission.status, Submission.created_at, *texts)

@@ -9,7 +9,9 @@ from webapp.queries.redelivery_filter import in_words
 BERLIN = "Europe/Berlin"
 
 
-@pytest.mark.parametrize("eve", [datetime(2027, 3, 26, 12, tzinfo=UTC), datetime(2027, 10, 29, 12, tzinfo=UTC)])
+@pytest.mark.parametrize(
+    "eve", [datetime(2027, 3, 26, 12, tzinfo=UTC), datetime(2027, 10, 29, 12, tzinfo=UTC)]
+)
 @pytest.mark.parametrize("late_by", [0, 1, 45, 70])
 def test_each_night_has_one_run_when_the_clocks_change(eve, late_by):
     days, now = [], eve
@@ -29,7 +31,16 @@ def test_weekday_zero_is_sunday():
 
 @pytest.mark.parametrize(
     "line",
-    ["* * * *", "* * * * * *", "@daily", "60 * * * *", "0 0 30 2 *", "*/0 * * * *", "² * * * *", "0 0 */31 2 1#5"],
+    [
+        "* * * *",
+        "* * * * * *",
+        "@daily",
+        "60 * * * *",
+        "0 0 30 2 *",
+        "*/0 * * * *",
+        "² * * * *",
+        "0 0 */31 2 1#5",
+    ],
 )
 def test_impossible_lines_are_refused(line):
     with pytest.raises(ValueError, match=r"five fields|not a possible|never comes"):

@@ -1,8 +1,9 @@
 """The documents' own bytes, kept so that they can be sent, and sent again."""
 
 import hashlib
+import io
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import sqlalchemy as sa
 
@@ -15,7 +16,7 @@ from webapp.store.models.submissions import Original
 
 def sha256_of(file: IO[bytes]) -> str:
     file.seek(0)
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
 
 
 def store(file: IO[bytes]) -> StoredFile:

@@ -153,7 +153,7 @@ def _tallies(row: Resubmission) -> dict[int, Tally]:
         made = made.where(Submission.created_at >= row.confirmed_at)
     for source_id, status, state, count, changed_at in db.session.execute(made.group_by(*kinds)):
         tally = tallies[source_id]
-        tally.changed_at = max(changed_at, tally.changed_at or changed_at)
+        tally.changed_at = max(filter(None, (changed_at, tally.changed_at)))
         if kind := _kind(status, state):
             setattr(tally, kind, getattr(tally, kind) + count)
     return tallies
