@@ -9,6 +9,7 @@ from webapp import clock
 from webapp.intake.callbacks import Callback
 from webapp.intake.readiness import can_store
 from webapp.intake.writer import Writer, wait_for
+from webapp.monitoring.downtime import stop_expecting_beats
 from webapp.store.install import current, shared
 from webapp.text import clean
 from webapp.web.guard import public, skips_csrf
@@ -46,6 +47,8 @@ def hook(source: str) -> Response:
     headers = {name.lower(): value for name, value in request.headers}
     callback = callback_from(source, request.query_string, headers, _read_body(), request.remote_addr)
     answer = wait_for(shared(Writer).submit(callback))
+    if answer.status_code == 200:
+        stop_expecting_beats()  # under `casehook serve`, no callback comes this way
     return Response(answer.body, answer.status_code, answer.headers, mimetype="application/json")
 
 

@@ -9,7 +9,9 @@ from flask import Flask
 
 from webapp import clock
 from webapp.intake.readiness import can_store
-from webapp.store.database import db, transaction
+from webapp.store.columns import EPOCH
+from webapp.store.database import change, db, transaction
+from webapp.store.install import shared
 from webapp.store.marks import read_mark, write_mark
 from webapp.store.models.incidents import Outage
 from webapp.store.models.operations import Mark
@@ -48,8 +50,25 @@ def beat() -> None:
         write_mark(_BEAT, now.isoformat())
 
 
+class _LastLook:
+    at = EPOCH
+
+
+def stop_expecting_beats() -> None:
+    """For when another WSGI server has stored a callback. It does not beat, so silence no longer means an outage."""
+    look, now = shared(_LastLook), clock.now()
+    if now - look.at < _AN_OUTAGE:
+        return
+    look.at = now
+    try:
+        if (seen_at := receiver_seen_at()) and now - seen_at > _AN_OUTAGE:
+            change(sa.delete(Mark).where(Mark.name == _BEAT))
+    except Exception as error:  # the callback is stored, and its answer must say so
+        log.warning("receiver's beat not cleared", error=error)
+
+
 def receiver_seen_at() -> datetime | None:
-    """None where `casehook serve` has never run, as under another WSGI server."""
+    """None where `casehook serve` has never run, or another WSGI server has taken over."""
     last = read_mark(_BEAT)
     return datetime.fromisoformat(last) if last else None
 

@@ -47,7 +47,7 @@ def _ping(watched: Sequence[str]) -> str:
 def _troubles(watched: Sequence[str]) -> Iterator[str]:
     long_ago = clock.now() - _PATIENCE
     if receiver_seen_at() and not receiver_is_beating():
-        yield "no web process can store callbacks"
+        yield "no `casehook serve` process can store callbacks"
     for row in db.session.scalars(
         sa.select(JobRow).where(JobRow.name.in_(watched)).order_by(JobRow.name)
     ).all():

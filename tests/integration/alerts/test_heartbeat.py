@@ -3,8 +3,10 @@ from datetime import timedelta
 import pytest
 
 from tests.support.alerts import take_turns
+from tests.support.callbacks import accessful
 from tests.support.waiting import eventually
 from webapp.monitoring import downtime, heartbeat
+from webapp.monitoring.incidents.tracking import review_incidents
 from webapp.store import jobs
 from webapp.store.jobs import Job
 
@@ -49,8 +51,26 @@ def test_pings_stop_while_no_web_process_stores_callbacks(app, beat, monitor, la
 
     later(timedelta(minutes=1))
 
-    assert beat() == "Not pinged, because no web process can store callbacks."
+    assert beat() == "Not pinged, because no `casehook serve` process can store callbacks."
     assert len(monitor.requests) == 1
+
+
+def test_pings_resume_once_another_wsgi_server_stores_a_callback(app, api, beat, later):
+    api.add_source()
+    with app.app_context():
+        downtime.beat()
+    api.accept(accessful())
+    later(timedelta(hours=1))
+    assert beat().startswith("Not pinged")
+
+    api.accept(accessful())
+    later(timedelta(hours=1))
+
+    assert beat() == "Pinged."
+    with app.app_context():
+        downtime.beat()  # back under `serve`
+        review_incidents()
+    assert api.items("/incidents", kind="receiver_was_down") == []
 
 
 def test_pings_stop_while_a_frequent_job_fails_or_is_stuck(app, beat, monitor, later):
