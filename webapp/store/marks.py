@@ -5,12 +5,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from webapp.store.bulk import upsert
-from webapp.store.database import db, transaction
+from webapp.store.database import rows, transaction
 from webapp.store.models.operations import Mark
+
+# Built once, since an idle worker reads several marks on every tick.
+_VALUE = sa.select(Mark.value).where(Mark.name == sa.bindparam("name"))
 
 
 def read_mark(name: str) -> Any:
-    return db.session.scalar(sa.select(Mark.value).where(Mark.name == name))
+    found = rows(_VALUE, name=name)
+    return found[0].value if found else None
 
 
 def write_mark(name: str, value: Any) -> None:
