@@ -1,5 +1,8 @@
+import gc
+import socket
 import socketserver
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from email import message_from_bytes, policy
 from ipaddress import ip_network
@@ -110,6 +113,33 @@ def test_a_name_is_judged_by_the_address_that_it_leads_to(handler):
     assert handler.requests == []
     assert notify(url) is None
     assert messages(handler)[0]["message"].startswith("Отчёт")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # Apprise leaves the refused socket to the collector
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_datagram_is_judged_too(host):
+    with socket.socket(type=socket.SOCK_DGRAM) as syslog:
+        syslog.bind(("127.0.0.1", 0))
+        syslog.settimeout(30)
+        url = f"rsyslog://{host}:{syslog.getsockname()[1]}"
+
+        assert "is in the blocked network" in notify(url, [ip_network("127.0.0.0/8")])
+        gc.collect()
+        assert notify(url) is None
+        assert "Отчёт" in syslog.recv(2000).decode()
+
+
+def test_the_guard_binds_only_the_alert_that_is_being_sent(make_handler):
+    released = threading.Event()
+    held = make_handler(lambda _: released.wait(60) and 200)
+    with socket.create_server(("127.0.0.2", 0)) as bystander, ThreadPoolExecutor() as pool:
+        sent = pool.submit(notify, url_of(held) + "?rto=60", [ip_network("127.0.0.2")])
+        held.wait_for(1)
+        try:
+            socket.create_connection(bystander.getsockname()).close()
+        finally:
+            released.set()
+        assert sent.result() is None
 
 
 def test_an_error_quotes_no_part_of_the_url(handler):

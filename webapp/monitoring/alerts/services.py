@@ -1,6 +1,7 @@
 """Apprise, held to Casehook's rules: a deadline, the address guard, and no credential in an error."""
 
 import re
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 DEADLINE_SECONDS = 30
 _SHORTEST_SECRET = 6
+_SENDING_EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 _MOODS = {Occasion.OPENED: "failure", Occasion.RESOLVED: "success"}
 
 
@@ -101,14 +103,19 @@ def _refusal(host: str, blocked: Sequence[Network]) -> str | None:
 
 @cache
 def _watch_connections() -> None:
-    """Apprise opens its own sockets, through many libraries. Only an audit hook sees where they all lead."""
+    """Apprise opens its own sockets, through many libraries. Only an audit hook sees where they all lead.
+
+    The hook is the whole process's, but acts only in the context of `notify`, which Apprise hands to its pool.
+    """
 
     def judge(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "socket.connect" and (guard := _guard.get()) and isinstance(arguments[1], tuple):
-            reason = _refusal(arguments[1][0], guard.blocked)
-            if reason:
-                guard.refused = reason
-                raise PermissionError(reason)
+        if event in _SENDING_EVENTS and (guard := _guard.get()) and isinstance(arguments[1], tuple):
+            sock, (host, *_) = arguments
+            # Most callers give an address. A name comes as it was typed, not as the socket resolved it.
+            for *_, address in socket.getaddrinfo(host, None, sock.family):
+                if reason := _refusal(str(address[0]), guard.blocked):
+                    guard.refused = reason
+                    raise PermissionError(reason)
 
     sys.addaudithook(judge)
 
