@@ -77,6 +77,7 @@ class _Document:
             "parameters": self._parameters(operation),
             "responses": {
                 **{str(status): self._answer(model) for model, status in operation.statuses.items()},
+                "414": {"description": "The URL is over 64 KiB. The HTTP server refuses it, with no body."},
                 "default": {"description": "A problem.", "content": {MEDIA_TYPE: {"schema": failure}}},
             },
         }
