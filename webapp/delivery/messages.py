@@ -30,7 +30,7 @@ _EVENTS = (
     sa.select(
         *(Event.id, Event.type, Event.origin, Event.secret_id, Event.via, Event.case_id),
         sa.func.coalesce(_First.identity, Event.identity).label("identity"),
-        sa.func.coalesce(_First.external_id, Event.external_id).label("external_id"),
+        Event.external_id,  # always its own: a provider's header copies the id in the body
         Source.name.label("source_name"),
         *(Body.content, Body.content_type, Case.reference, Case.has_result, Case.replaces_id),
         Case.external_id.label("external_case_id"),

@@ -11,7 +11,10 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from tests.support import senders
 from tests.support.callbacks import SECRET, Signed, accessful, smartpdf
 from tests.support.deliveries import add_destination, attempts_of, names_of, wait_for_retry
+from tests.support.redeliveries import update
 from tests.support.verifiers import verify_accessful, verify_smartpdf
+from webapp.store.database import find
+from webapp.store.models.events import Event
 
 pytestmark = pytest.mark.usefixtures("sending")
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
@@ -119,6 +122,23 @@ def test_an_accessful_handler_works_unchanged(api, handler):
     assert "webhook-id" not in handler.requests[0].headers
     with pytest.raises(AssertionError, match="bad signature"):
         verify_accessful(handler.requests[0], SECRET)
+
+
+def test_a_callback_that_repeats_a_poll_keeps_its_own_id_in_the_provider_format(
+    app, api, handler, make_handler
+):
+    polled = api.accept(accessful(case="c"))
+    update(app, Event, origin="reconciled")
+    add_destination(api, handler, format="provider", secret="its-own")
+    standard = make_handler()
+    add_destination(api, standard, "standard")
+
+    assert api.accept(accessful(case="c"))["repeats"] == polled["id"]
+    verify_accessful(handler.wait_for()[0], "its-own")
+    with app.app_context():
+        assert (
+            standard.wait_for()[0].headers["webhook-id"] == f"msg_{find(Event, polled['id']).identity.hex()}"
+        )
 
 
 @sqlite_only

@@ -103,6 +103,18 @@ def test_an_event_and_its_repeat_are_one(app, event, crm, redeliver, monkeypatch
     assert redeliver({"event_ids": [event, repeat]}) == [(repeat, "crm")]
 
 
+def test_a_providers_handler_gets_the_same_one_of_two_repeats_again(app, event, add_destination, redeliver):
+    (repeat,) = copy_event(app, event, repeats_id=event, origin="reconciled")
+    add_destination("late", format="provider")
+    assert redeliver({"event_ids": [repeat]}) == [(repeat, "late")]
+    add_destination("new", format="provider")
+
+    assert redeliver({}) == [(repeat, "late"), (event, "new")]
+    assert redeliver({"event_ids": [repeat]}) == [(repeat, "late"), (event, "new")]
+    update(app, Event, Event.id == repeat, body_id=None)
+    assert redeliver({}) == [(event, "late"), (event, "new")]
+
+
 def test_pruned_events_are_counted_and_unforwardable_ones_are_not(app, api, event, crm, redeliver):
     copy_event(app, event, 2, body_id=None)
     copy_event(app, event, body_id=None, forwardable=False)

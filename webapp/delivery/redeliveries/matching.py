@@ -18,6 +18,7 @@ from webapp.queries.sources import from_sources
 from webapp.store.database import rows
 from webapp.store.models.cases import Case
 from webapp.store.models.deliveries import Delivery, DeliveryStatus
+from webapp.store.models.destinations import Destination, Format
 from webapp.store.models.events import Event
 from webapp.store.models.receipts import Receipt
 from webapp.store.models.redeliveries import Redelivery
@@ -84,7 +85,27 @@ def first_matches(choice: Choice, ids: range, newest_event_id: int, limit: int) 
         for to in _recipients(choice)
         for fact_id, event_id, case_id in rows(facts.where(inside, _matches_event(choice, to)))
     ]
-    return sorted(matches)
+    return sorted(_as_first_sent(matches, ids))
+
+
+def _as_first_sent(matches: list[Match], ids: range) -> list[Match]:
+    """A provider's handler deduplicates by the body, so of an event and its repeat it gets the one that it had."""
+    repeats = rows(sa.select(Event.id, Event.repeats_id).where(Event.repeats_id.between(ids[0], ids[-1])))
+    matched = {match.fact_id for match in matches}
+    twins = {event_id for pair in repeats if pair.repeats_id in matched for event_id in pair}
+    if not twins:
+        return matches
+    sent = (
+        sa.select(_FACT, Delivery.destination_id, Event.id)
+        .join_from(Event, Delivery, Delivery.event_id == Event.id)
+        .join(Destination, Destination.id == Delivery.destination_id + 0)
+        .where(Event.id.in_(twins), Event.body_id.is_not(None), Destination.format == Format.PROVIDER)
+        .order_by((Delivery.id + 0).desc())
+    )
+    first = {(fact_id, destination_id): event_id for fact_id, destination_id, event_id in rows(sent)}
+    return [
+        match._replace(event_id=match.event_id and first.get(match[:2], match.event_id)) for match in matches
+    ]
 
 
 def is_chosen(choice: Choice) -> Condition:
