@@ -28,7 +28,7 @@ _IS_PENDING = Delivery.next_attempt_at.is_not(None)
 def cancel_waiting(reason: str, *conditions: Condition) -> int:
     """Cancels the pending deliveries that match, and counts them. One under way is not tried again."""
     is_open = Delivery.status.in_([DeliveryStatus.PENDING, DeliveryStatus.SENDING])
-    return _in_batches(partial(_cancel, reason), is_open, *conditions)
+    return _in_batches(partial(cancel_batch, reason), is_open, *conditions)
 
 
 def cancel(delivery_id: int, actor: Actor) -> Delivery:
@@ -36,7 +36,7 @@ def cancel(delivery_id: int, actor: Actor) -> Delivery:
         status = find(Delivery, delivery_id, lock=True).status
         if status not in (DeliveryStatus.PENDING, DeliveryStatus.SENDING):
             raise Conflict(f"Delivery {delivery_id} is already {status}, so it cannot be canceled.")
-        _cancel(f"Canceled by {actor.name}.", [delivery_id])
+        cancel_batch(f"Canceled by {actor.name}.", [delivery_id])
         audit(actor, "canceled", "delivery", delivery_id)
 
     retrying(cancel_one)
@@ -101,7 +101,8 @@ def _in_batches(act: Callable[[Sequence[int]], int], *conditions: Condition) -> 
     return sum(retrying(partial(act, ids[at : at + _BATCH])) for at in range(0, len(ids), _BATCH))
 
 
-def _cancel(reason: str, ids: Sequence[int]) -> int:
+def cancel_batch(reason: str, ids: Sequence[int]) -> int:
+    """Call it inside `retrying`: it can deadlock with a worker that is sending the same cases."""
     chosen = sa.update(Delivery).where(Delivery.id.in_(ids))
     # This also locks them, so none moves between pending and sending before the next statement.
     change(chosen.where(Delivery.finished_at.is_(None)).values(reason=reason))

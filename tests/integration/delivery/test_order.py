@@ -2,11 +2,13 @@
 
 import random
 import threading
+from functools import partial
 
 import pytest
 
 from tests.support.callbacks import accessful
-from tests.support.deliveries import add_destination, names_of, wait_for_retry
+from tests.support.deliveries import add_destination, names_of, seconds_between, wait_for_retry
+from tests.support.redeliveries import settle
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("sending")
@@ -67,6 +69,22 @@ def test_a_stuck_case_holds_back_only_its_own_events(api, handler, way_out):
     else:
         api.post(f"/deliveries/{stuck['id']}/{way_out}")  # sent now, it fails for good
     eventually(lambda: "a2" in names_of(handler.requests))
+
+
+def test_canceling_a_redelivery_frees_the_live_events_behind_it(app, api, handler):
+    handler.answer = failing("a1")
+    api.accept(step("a", 1))
+    add_destination(api, handler, ordered=True, retry_delays=[3600])
+    order = api.post("/redeliveries", {"filter": {}})
+    settle(app)
+    wait_for_retry(api)
+    live = api.accept(step("a", 2))
+    held = partial(api.one, "/deliveries", event=live["id"])
+    eventually(lambda: seconds_between(live["created_at"], held()["next_attempt_at"]) > 60)
+
+    api.post(f"/redeliveries/{order['id']}/cancel")
+    assert names_of(handler.wait_for(2)) == ["a1", "a2"]
+    assert api.one("/deliveries", status="canceled")["reason"].endswith("canceled its redelivery.")
 
 
 @pytest.mark.parametrize("ordered", [False, True])

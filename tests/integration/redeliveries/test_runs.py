@@ -107,7 +107,7 @@ def test_a_batch_smaller_than_the_number_of_destinations_misses_none(
     assert redeliver({}) == [(event, name) for name in names]
 
 
-def test_canceling_in_mid_run_stops_it_and_a_request_under_way_is_not_retried(
+def test_canceling_in_mid_run_stops_it_and_the_run_ends_with_its_last_request(
     app, api, event, half_made, monkeypatch
 ):
     monkeypatch.setattr(runs, "_TURN_SECONDS", 10)
@@ -115,11 +115,11 @@ def test_canceling_in_mid_run_stops_it_and_a_request_under_way_is_not_retried(
 
     canceled = api.post(f"/redeliveries/{half_made['id']}/cancel")
     assert (canceled["status"], canceled["canceled"], canceled["pending"]) == ("canceled", 3, 1)
-    update(app, Delivery, Delivery.event_id == event, status="pending", next_attempt_at=clock.now())
+    update(app, Delivery, Delivery.event_id == event, status="delivered", finished_at=clock.now())
     settle(app)
 
     (run,) = runs_of(api, half_made)
-    assert (run["status"], run["matched"], run["canceled"]) == ("canceled", 4, 4)
+    assert (run["status"], run["matched"], run["canceled"], run["delivered"]) == ("canceled", 4, 3, 1)
     assert reread(api, half_made)["status"] == "canceled"
 
 

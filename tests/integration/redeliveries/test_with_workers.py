@@ -1,11 +1,13 @@
 """Real workers, sending to a real handler."""
 
+import threading
 import time
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
 
+from tests.support.deliveries import dispatching
 from tests.support.redeliveries import copy_event, reread, settle, update, wait_until
 from tests.support.waiting import eventually
 from webapp import clock
@@ -24,6 +26,21 @@ def test_redelivering_twice_sends_twice_under_one_id(api, event, crm, handler, w
 
     first, second = handler.requests
     assert (first.headers["webhook-id"], first.body) == (second.headers["webhook-id"], second.body)
+
+
+def test_a_request_under_way_when_its_redelivery_is_canceled_is_not_retried(
+    app, api, event, add_destination, handler
+):
+    release = threading.Event()
+    handler.answer = lambda _: release.wait(60) and 500
+    add_destination(retry_delays=[0], timeout_seconds=60)
+    order = api.post("/redeliveries", {"filter": {}})
+    settle(app)
+    with dispatching(app):
+        handler.wait_for()
+        api.post(f"/redeliveries/{order['id']}/cancel")
+        release.set()
+        assert api.wait_for("/deliveries", status="canceled")[0]["attempt_count"] == 1
 
 
 def test_a_time_that_passed_while_stopped_runs_once_at_start(app, api, crm, handler):

@@ -8,16 +8,18 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
 
 import sqlalchemy as sa
 
 from webapp import clock
+from webapp.delivery import waiting
 from webapp.delivery.redeliveries.cron import next_times
 from webapp.delivery.redeliveries.matching import Match, choice_of, first_matches, id_range
 from webapp.queries.paging import Condition
 from webapp.queries.redeliveries import progress
 from webapp.store.bulk import insert_rows
-from webapp.store.database import change, db, find, transaction
+from webapp.store.database import db, find, retrying, transaction
 from webapp.store.jobs import stopping
 from webapp.store.leases import Lease
 from webapp.store.models.deliveries import Delivery, DeliveryStatus
@@ -142,23 +144,28 @@ def _writing_gently() -> Iterator[None]:
     with transaction():
         began = time.monotonic()
         yield
+    _rest(began)
+
+
+def _rest(began: float) -> None:
     time.sleep(min(_TURN_SECONDS, (time.monotonic() - began) * _REST_PER_WRITE))
 
 
 def cancel_waiting(run_id: int) -> None:
     """As many as fit in a turn. A worker comes back for the rest."""
-    waiting = sa.select(Delivery.id).where(
-        Delivery.run_id == run_id, Delivery.status == DeliveryStatus.PENDING
+    canceled_by = find(Redelivery, find(RedeliveryRun, run_id).redelivery_id).canceled_by
+    batch = sa.select(Delivery.id).where(
+        Delivery.run_id == run_id,
+        Delivery.status.in_([DeliveryStatus.PENDING, DeliveryStatus.SENDING]),
+        Delivery.reason.is_(None),  # one under way keeps its status, and only gets the reason
     )
-    batch = waiting.limit(BATCH).with_for_update(skip_locked=True, key_share=True)
-    turn_ends, canceled = time.monotonic() + _TURN_SECONDS, BATCH
-    while canceled == BATCH and time.monotonic() < turn_ends:
-        with _writing_gently():
-            canceled = change(
-                sa.update(Delivery)
-                .where(Delivery.id.in_(db.session.scalars(batch).all()))
-                .values(status=DeliveryStatus.CANCELED, next_attempt_at=None, finished_at=clock.now())
-            )
+    turn_ends = time.monotonic() + _TURN_SECONDS
+    while ids := db.session.scalars(batch.limit(BATCH)).all():
+        began = time.monotonic()
+        retrying(partial(waiting.cancel_batch, f"{canceled_by} canceled its redelivery.", ids))
+        _rest(began)
+        if time.monotonic() > turn_ends:
+            return
 
 
 def finish_if_ended(run_id: int) -> None:
