@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -27,14 +28,13 @@ def main(events, rounds, seconds, folder):
         Cluster(durable=True) as cluster,
         peers.empty("destination") as port,
     ):
-        folder, figures, histories = Path(scratch), {}, {}
-        for database, its_cluster in (("postgresql", cluster), ("sqlite", None)):
-            for length, count in (("short", events // 10), ("long", events)):
-                print(f"Writing {count:,} events to {database}, then reading them", flush=True)
-                histories[length] = Install(folder, its_cluster)
-                write_history(histories[length], count, f"http://127.0.0.1:{port}")
-                figures |= _read(histories[length], f"{database}_{length}")
+        folder, figures = Path(scratch), {}
+        installs = _write_histories(folder, cluster, events, f"http://127.0.0.1:{port}")
+        for (database, length), install in installs.items():
+            print(f"Reading the {length} history on {database}", flush=True)
+            figures |= _read(install, f"{database}_{length}")
 
+        histories = {length: installs["sqlite", length] for length in ("short", "long")}
         measured = []
         for number in range(rounds):
             print(f"Round {number + 1} of {rounds}", flush=True)
@@ -44,6 +44,24 @@ def main(events, rounds, seconds, folder):
         print("Callbacks during an export, a prune and a redelivery", flush=True)
         figures["busy", "p99_ms"] = busy.p99_ms(histories["long"], seconds)
     print_table(figures, events)
+
+
+def _write_histories(folder, cluster, events, destination_url):
+    print(f"Writing {events:,} and {events // 10:,} events to each database", flush=True)
+    counts = {"long": events, "short": events // 10}
+    installs = {
+        (database, length): Install(folder, its_cluster)
+        for length in counts
+        for database, its_cluster in (("postgresql", cluster), ("sqlite", None))
+    }
+    with ProcessPoolExecutor() as pool:
+        writing = [
+            pool.submit(write_history, install, counts[length], destination_url)
+            for (_, length), install in installs.items()
+        ]
+    for each in writing:
+        each.result()
+    return installs
 
 
 def _read(install, label):
@@ -59,4 +77,5 @@ def _read(install, label):
     return figures
 
 
-main()
+if __name__ == "__main__":
+    main()
