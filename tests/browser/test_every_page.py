@@ -96,3 +96,11 @@ def test_a_new_install_is_accessible_and_has_no_dead_link(app, site, open_page, 
     assert [
         fault for path in ("/", "/attention", "/cases", "/reports") for fault in faults_of(page, path)
     ] == []
+
+
+def test_the_checks_notice_a_page_with_faults(open_page):
+    page = open_page(None)
+    page.set_content('<p style="color: #ccc; width: 200vw">Faint</p><input>')
+    assert {"label", "color-contrast"} <= {fault.partition(":")[0] for fault in violations(page)}
+    assert {fault.partition(":")[0] for fault in violations(page, looks_only=True)} == {"color-contrast"}
+    assert overflows(page)
