@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from email.message import Message
+from email.utils import collapse_rfc2231_value
 from typing import Any
 from urllib.parse import quote
 
@@ -159,7 +160,11 @@ def downloaded(reply: Reply) -> Downloaded:
     disposition = Message()
     disposition["Content-Disposition"] = reply.headers.get("content-disposition", "").replace("\r", "")
     content_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Downloaded(content_type or None, disposition.get_filename() or None)
+    # `get_filename` takes the ASCII stand-in where a header has both that and `filename*`.
+    parameters: list[tuple[str, Any]] = disposition.get_params([], "Content-Disposition")
+    exact = [value for name, value in parameters if name == "filename" and isinstance(value, tuple)]
+    filename = collapse_rfc2231_value(exact[0]) if exact else disposition.get_filename()
+    return Downloaded(content_type or None, filename or None)
 
 
 def check_size(label: str, size: int, limit: int) -> None:
