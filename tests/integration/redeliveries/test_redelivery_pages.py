@@ -36,6 +36,15 @@ def test_all_that_match_means_every_page_and_a_double_click_makes_one(app, api, 
     assert len(made_by(api, api.one("/redeliveries"))) == 120
 
 
+def test_going_back_and_changing_the_form_makes_another_order(api, client, crm):
+    _, fields = open_form(client, "delivery_status=none")
+    for status in ("none", "failed"):
+        client.post("/redeliveries/new", data={**fields, "delivery_status": status})
+
+    orders = api.items("/redeliveries")
+    assert [order["filter"]["delivery_status"] for order in orders] == [["failed"], ["none"]]
+
+
 @pytest.mark.parametrize("name", ["events", "cases", "receipts", "deliveries"])
 def test_ticked_rows_of_each_list_are_sent_and_no_others(app, api, client, crm, name):
     api.accept(accessful())
