@@ -44,6 +44,7 @@ _RETRIES_NOT_DUE = [
 ]
 _OPEN_IN_CASES = (
     sa.select(Delivery.id, Delivery.case_id, Delivery.next_attempt_at, Event.final, Case.finished_at)
+    .add_columns(Delivery.run_id, Delivery.attempt_count)
     .select_from(Event)
     .join(Delivery, Delivery.event_id == Event.id)
     .join(Case, Case.id == Event.case_id)
@@ -125,7 +126,7 @@ def _in_order(destination: Any, found: list[Any], now: datetime) -> list[Any]:
             lines[row.case_id].append(row)
     _cancel(list(outdated), OUTDATED, now)
 
-    ready, held = [], []
+    ready, held, blockers = [], [], set()
     for row in (row for row in found if row.id not in outdated):
         line = lines.get(row.case_id, [row])
         first = next(
@@ -133,11 +134,23 @@ def _in_order(destination: Any, found: list[Any], now: datetime) -> list[Any]:
         )  # one under way leads
         if first.id == row.id:
             ready.append(row)
-        else:
-            until = max(first.next_attempt_at or now, now) + _LOOK_AGAIN
-            held.append({"id": row.id, "next_attempt_at": until, "awaits_turn": True, "awaits_result": False})
+            continue
+        until = max(first.next_attempt_at or now, now) + _LOOK_AGAIN
+        if first.run_id and not first.attempt_count and not row.run_id:
+            blockers.add(first.id)
+            until = now + _LOOK_AGAIN
+        held.append({"id": row.id, "next_attempt_at": until, "awaits_turn": True, "awaits_result": False})
     update_rows(Delivery, held)
-    return ready
+    return ready + _out_of_their_runs(destination, blockers, now)
+
+
+def _out_of_their_runs(destination: Any, ids: set[int], now: datetime) -> list[Any]:
+    """A redelivered event that holds back a live one goes in its place, ahead of its run's queue and pace."""
+    if not ids:
+        return []
+    chosen = Delivery.id.in_(ids), Delivery.next_attempt_at.is_not(None)
+    change(sa.update(Delivery).where(*chosen).values(next_attempt_at=now, rate_per_second=None))
+    return _with_bodies(rows(_WAITING.where(*chosen), destination=destination.id, limit=len(ids)), now)
 
 
 def _in_pace(found: list[Any], paces: dict[int, Pace], now: datetime) -> list[Any]:

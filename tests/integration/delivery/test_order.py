@@ -71,6 +71,18 @@ def test_a_stuck_case_holds_back_only_its_own_events(api, handler, way_out):
     eventually(lambda: "a2" in names_of(handler.requests))
 
 
+def test_a_live_event_does_not_wait_for_the_pace_of_a_backfill(app, api, handler):
+    for callback in (step("b", 1), step("c", 1), step("a", 1), step("a", 2)):
+        api.accept(callback)
+    add_destination(api, handler, ordered=True)
+    api.post("/redeliveries", {"filter": {}, "rate_per_second": 0.01})
+    settle(app)
+    handler.wait_for()
+
+    api.accept(step("a", 3))
+    assert names_of(handler.wait_for(4, timeout=25)) == ["b1", "a1", "a2", "a3"]
+
+
 def test_canceling_a_redelivery_frees_the_live_events_behind_it(app, api, handler):
     handler.answer = failing("a1")
     api.accept(step("a", 1))
