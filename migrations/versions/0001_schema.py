@@ -590,6 +590,13 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_events_source_id_created_at"), "events", ["source_id", "created_at"])
     op.create_index(op.f("ix_events_type_created_at"), "events", ["type", "created_at"])
+    op.create_index(
+        "ix_events_unpruned",
+        "events",
+        ["created_at"],
+        sqlite_where=sa.text("body_id IS NOT NULL"),
+        postgresql_where=sa.text("body_id IS NOT NULL"),
+    )
     op.create_table(
         "notes",
         sa.Column("id", columns.RowId, nullable=False),
@@ -947,6 +954,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("recovered_at IS NOT NULL"),
     )
     op.create_index(op.f("ix_receipts_source_name_created_at"), "receipts", ["source_name", "created_at"])
+    op.create_index(
+        "ix_receipts_unpruned",
+        "receipts",
+        ["created_at"],
+        sqlite_where=sa.text("body_id IS NOT NULL OR headers IS NOT NULL"),
+        postgresql_where=sa.text("body_id IS NOT NULL OR headers IS NOT NULL"),
+    )
     op.create_table(
         "submissions",
         sa.Column("id", columns.RowId, nullable=False),
@@ -1078,6 +1092,17 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_attempts_delivery_id"), "attempts", ["delivery_id"])
+    op.create_index(
+        "ix_attempts_unpruned",
+        "attempts",
+        ["created_at"],
+        sqlite_where=sa.text(
+            "packed_request IS NOT NULL OR packed_response IS NOT NULL OR response_body IS NOT NULL"
+        ),
+        postgresql_where=sa.text(
+            "packed_request IS NOT NULL OR packed_response IS NOT NULL OR response_body IS NOT NULL"
+        ),
+    )
     op.create_table(
         "rejections",
         sa.Column("receipt_id", columns.RowId, nullable=False),

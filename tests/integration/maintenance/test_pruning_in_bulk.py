@@ -1,21 +1,25 @@
+import re
 import secrets
 
 import pytest
 import sqlalchemy as sa
 
 from tests.support.callbacks import accessful
-from tests.support.upkeep import prune_in, row_counts
+from tests.support.redeliveries import end_deliveries
+from tests.support.upkeep import add_idle_destination, prune_in, row_counts
 from webapp import clock
 from webapp.intake.callbacks import Callback
 from webapp.intake.receive import receive
 from webapp.maintenance import pacing
-from webapp.maintenance.retention import sweeping
+from webapp.maintenance.retention import Pruned, sweeping
 from webapp.maintenance.retention.history import prune_history
 from webapp.monitoring.rollups.counting import catch_up
 from webapp.store import search_index, upkeep
 from webapp.store.database import db, transaction
 from webapp.store.jobs import stopping
 from webapp.store.models.cases import Case
+from webapp.store.models.deliveries import Attempt, Delivery
+from webapp.store.models.results import Result
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +80,36 @@ def test_the_database_file_shrinks(app, api, retention):
     full = size()
     assert prune_in(app, 2, **{retention: 1}).freed_bytes
     assert size() - empty < (full - empty) * 0.4
+
+
+def test_a_run_does_not_read_what_earlier_runs_pruned(app, api, database):
+    api.add_source()
+    add_idle_destination(api)
+    api.accept(accessful("running"))  # the oldest case stays open, and so is spared
+    store(app, [accessful() for _ in range(600)])
+    end_deliveries(app, "delivered")
+    with app.app_context(), transaction() as session:
+        for delivery in session.scalars(sa.select(Delivery)).all():
+            session.add(Attempt(delivery_id=delivery.id, number=1, outcome="delivered", response_body="ok"))
+            session.add(Result(case_id=delivery.case_id, source_id=1, status="removed"))
+    assert prune_in(app, 2, payloads=1).payloads == 1200
+
+    looks = []
+
+    def note(connection, cursor, statement, parameters, *_):
+        if re.match(r"SELECT (events|receipts|attempts|results)\.", statement):
+            looks.append((statement, parameters))
+
+    with app.app_context():
+        db.session.connection().exec_driver_sql("ANALYZE" if database == "postgresql" else "SELECT 1")
+        sa.event.listen(db.engine, "before_cursor_execute", note)
+        assert prune_in(app, 2, payloads=1, files=1) == Pruned(0, 0, 0, 0)
+        explain = "EXPLAIN QUERY PLAN" if database == "sqlite" else "EXPLAIN"
+        assert len(looks) == 8
+        for statement, parameters in looks:
+            plan = db.session.connection().exec_driver_sql(f"{explain} {statement}", parameters).all()
+            table = re.match(r"SELECT (\w+)", statement)[1]
+            assert re.search(f"ix_{table}_(unpruned|kept_at)", str(plan)), plan
 
 
 def test_a_row_that_becomes_needed_after_the_look_is_spared(app, api, monkeypatch):

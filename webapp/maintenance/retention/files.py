@@ -17,12 +17,11 @@ from webapp.store.models.results import Result
 
 def prune_files(before: datetime) -> int:
     def rule() -> Iterator[Condition]:
-        yield Result.kept_at < before
         yield ~is_open_case(Result.case_id)
         # A delivery carries a link to the result.
         yield ~has(Event, Event.case_id == Result.case_id, event_is_to_be_sent())
 
-    return sweep(Result, before, rule, _remove) + drain(prune_originals, before)
+    return sweep(Result, before, rule, _remove, time=Result.kept_at) + drain(prune_originals, before)
 
 
 def _remove(result_ids: Sequence[int]) -> None:

@@ -18,12 +18,17 @@ from webapp.store.upkeep import empty_columns
 
 TRANSCRIPT = (Attempt.packed_request, Attempt.packed_response, Attempt.response_body)
 
+# The conditions of the indexes named ix_*_unpruned, term for term.
+_EVENT_HAS_ONE = Event.body_id.is_not(None)
+_RECEIPT_HAS_ONE = Receipt.body_id.is_not(None) | Receipt.headers.is_not(None)
+_ATTEMPT_HAS_ONE = sa.or_(*(column.is_not(None) for column in TRANSCRIPT))
+
 
 def prune_payloads(before: datetime) -> int:
     return (
-        sweep(Event, before, _event_rule, partial(_empty_events, before))
-        + sweep(Receipt, before, _receipt_rule, _empty_receipts)
-        + sweep(Attempt, before, _attempt_rule, _empty_attempts)
+        sweep(Event, before, _event_rule, partial(_empty_events, before), among=_EVENT_HAS_ONE)
+        + sweep(Receipt, before, _receipt_rule, _empty_receipts, among=_RECEIPT_HAS_ONE)
+        + sweep(Attempt, before, _attempt_rule, _empty_attempts, among=_ATTEMPT_HAS_ONE)
     )
 
 
@@ -32,7 +37,6 @@ def delete_bodies(holder: type[Event] | type[Receipt], chosen: Condition) -> Non
 
 
 def _event_rule() -> Iterator[Condition]:
-    yield Event.body_id.is_not(None)
     yield ~is_open_case(Event.case_id)
     yield ~event_is_to_be_sent()
 
@@ -49,7 +53,6 @@ def _empty_events(before: datetime, ids: Sequence[int]) -> None:
 
 
 def _receipt_rule() -> Iterator[Condition]:
-    yield Receipt.body_id.is_not(None) | Receipt.headers.is_not(None)
     yield ~has(Event, Event.id == Receipt.event_id, Event.body_id.is_not(None))
 
 
@@ -60,7 +63,6 @@ def _empty_receipts(ids: Sequence[int]) -> None:
 
 
 def _attempt_rule() -> Iterator[Condition]:
-    yield sa.or_(*(column.is_not(None) for column in TRANSCRIPT))
     is_spared = Delivery.finished_at.is_(None) | is_open_case(Delivery.case_id)
     yield ~has(Delivery, Delivery.id == Attempt.delivery_id, is_spared)
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.orm import InstrumentedAttribute
 
 from webapp.maintenance.pacing import Pace
 from webapp.queries.paging import Condition
+from webapp.store.columns import EPOCH
 from webapp.store.database import db
 from webapp.store.models.base import Row
 
@@ -17,31 +20,42 @@ Rule = Callable[[], Iterable[Condition]]  # called for each batch, since orders 
 Removal = Callable[[Sequence[int]], object]
 
 
-def sweep(model: type[Row], before: datetime, rule: Rule, remove: Removal) -> int:
-    """Hands `remove` the rows that were stored before `before` and meet the rule. Says how many."""
+def sweep(
+    model: type[Row],
+    before: datetime,
+    rule: Rule,
+    remove: Removal,
+    among: Condition | None = None,
+    time: InstrumentedAttribute[Any] | None = None,
+) -> int:
+    """Hands `remove` the rows whose `time`, by default of storing, is before `before` and that meet the rule.
 
-    def due_among(*place: Condition) -> list[int]:
+    Where rows outlive their removal, `among` repeats the condition of a partial index on `time` that leaves
+    those out. No run then reads them again. Says how many it removed.
+    """
+    time = time or model.created_at
+    indexed = [] if among is None else [among]
+
+    def due_among(place: Iterable[Condition], *conditions: Condition) -> list[int]:
         # As a CASE, the rule is tested row by row and in order, and no planner starts from another index.
-        is_due = sa.case((sa.and_(model.created_at < before, *rule()), 1), else_=0) == 1
-        return list(db.session.scalars(sa.select(model.id).where(*place, is_due).order_by(model.id)))
+        is_due = sa.case((sa.and_(sa.true(), *conditions, *rule()), 1), else_=0) == 1
+        return sorted(db.session.scalars(sa.select(model.id).where(*place, is_due)))
 
     def remove_batch(ids: Sequence[int]) -> int:
         locking = sa.select(model.id).where(model.id.in_(ids)).with_for_update(skip_locked=True)
-        if still_due := due_among(model.id.in_(db.session.scalars(locking).all())):
+        if still_due := due_among([model.id.in_(db.session.scalars(locking).all())], time < before, *indexed):
             remove(still_due)
         return len(still_due)
 
-    # "+ 0" keeps the planner on the old rows, and off a backward walk through all the young ones.
-    last = db.session.scalar(sa.select(sa.func.max(model.id + 0)).where(model.created_at < before)) or 0
-    pace, reached, count = Pace(), 0, 0
-    while reached < last and not pace.is_stopped:
-        ahead = sa.select(model.id).where(model.id > reached).order_by(model.id)
-        end = min(last, db.session.scalar(ahead.offset(_LOOK_ROWS).limit(1)) or last)
-        due = due_among(model.id > reached, model.id <= end)
+    pace, start, count = Pace(), EPOCH, 0
+    while start < before and not pace.is_stopped:
+        ahead = sa.select(time).where(*indexed, time > start, time < before).order_by(time)
+        end = db.session.scalar(ahead.offset(_LOOK_ROWS).limit(1)) or before
+        due = due_among([*indexed, time >= start, time < end])
         while due and not pace.is_stopped:
             batch, due = due[: pace.size], due[pace.size :]
             count += pace.run(partial(remove_batch, batch))
-        reached = end
+        start = end
     return count
 
 

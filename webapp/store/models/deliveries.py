@@ -77,7 +77,14 @@ class Attempt(Row):
     """`created_at` is when it began. The request's body is the event's."""
 
     __tablename__ = "attempts"
-    __table_args__ = (index("delivery_id"),)
+    __table_args__ = (
+        index("delivery_id"),
+        index(
+            "created_at",
+            name="ix_attempts_unpruned",
+            where="packed_request IS NOT NULL OR packed_response IS NOT NULL OR response_body IS NOT NULL",
+        ),
+    )
 
     delivery_id: Mapped[int] = refers_to("deliveries", "CASCADE")
     number: Mapped[int]

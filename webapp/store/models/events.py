@@ -26,6 +26,7 @@ class Event(Row):
         index("case_id", where="case_id IS NOT NULL"),
         index("repeats_id", where="repeats_id IS NOT NULL"),
         index("created_at", name="ix_events_flagged", where="flags != 0"),
+        index("created_at", name="ix_events_unpruned", where="body_id IS NOT NULL"),
     )
 
     source_id: Mapped[int] = refers_to("sources")

@@ -40,6 +40,7 @@ class Receipt(Row):
         index("event_id", where="event_id IS NOT NULL"),
         index("recovered_at", where="recovered_at IS NOT NULL"),
         index("created_at", name="ix_receipts_flagged", where="flags != 0"),
+        index("created_at", name="ix_receipts_unpruned", where="body_id IS NOT NULL OR headers IS NOT NULL"),
     )
 
     source_name: Mapped[str]  # as in the URL: there may be no such source
