@@ -73,17 +73,16 @@ def _files_in(snapshot: Path) -> Iterator[sa.Row[str, str]]:
 
 
 def _add_file(archive: zipfile.ZipFile, manifest: Manifest, key: str, sha256: str) -> None:
+    digest = hashlib.sha256()
     try:
-        stream = files.open_file(key)
-    except NotFound:
+        with files.open_file(key) as stream, archive.open(_FILES + key, "w", force_zip64=True) as member:
+            while piece := stream.read(files.PIECE_BYTES):
+                member.write(piece)
+                digest.update(piece)
+    except (NotFound, FileNotFoundError):  # an object in S3 can vanish while it is open
         is_expected = db.session.scalar(sa.select(sa.exists().where(StoredFile.key == key)))
         (manifest.missing if is_expected else manifest.removed).append(key)
         return
-    digest = hashlib.sha256()
-    with stream, archive.open(_FILES + key, "w", force_zip64=True) as member:
-        while piece := stream.read(files.PIECE_BYTES):
-            member.write(piece)
-            digest.update(piece)
     manifest.files += 1
     if digest.hexdigest() != sha256:
         manifest.changed.append(key)
@@ -125,7 +124,7 @@ def restore_files(source: Path) -> Manifest:
     with _reading(source) as archive:
         manifest = _manifest(archive)
         keys = [name.removeprefix(_FILES) for name in archive.namelist() if name.startswith(_FILES)]
-        for key in keys:
+        for key in sorted({*keys} - {*manifest.removed, *manifest.missing}):  # those may have been cut short
             with archive.open(_FILES + key) as member:
                 files.store_stream(member, key)
     for key in manifest.removed:

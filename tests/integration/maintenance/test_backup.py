@@ -1,4 +1,5 @@
 import json
+import random
 import subprocess
 import threading
 import zipfile
@@ -11,6 +12,7 @@ from tests.support.api import Api, flask_sender
 from tests.support.callbacks import accessful
 from tests.support.deliveries import add_destination
 from tests.support.redeliveries import settle
+from tests.support.s3 import S3Server
 from tests.support.upkeep import (
     PDF,
     add_idle_destination,
@@ -213,6 +215,43 @@ def test_a_file_pruned_during_the_backup_is_restored_as_pruned(
     assert cli("backup", archive).exit_code == restore().exit_code == 0
     with restored(environment, api) as (_, api):
         assert not api.one("/cases")["has_result"]
+
+
+@on_sqlite
+def test_files_go_from_a_bucket_to_a_bucket_even_if_one_is_pruned_while_it_is_read(
+    request, cli, environment, archive, restore, cleanup, tmp_path_factory, monkeypatch
+):
+    bucket = cleanup.enter_context(S3Server(tmp_path_factory.mktemp("s3"))).wait_until_ready()
+    environment |= bucket.settings
+    app, api = request.getfixturevalue("app"), request.getfixturevalue("api")
+    large = random.Random(1).randbytes(6_000_000)  # more than one part
+    pruned = with_a_result(app, api)
+    kept = [api.accept(accessful())["case_id"] for _ in range(2)]
+    keep_result(app, kept[0], large)
+    keep_result(app, kept[1], PDF)
+    open_file = backups.files.open_file
+
+    def prune_once_open(key):
+        stream = open_file(key)
+        if key == pruned:
+            remove_results([1])
+        return stream
+
+    monkeypatch.setattr(backups.files, "open_file", prune_once_open)
+    said = cli("backup", archive)
+    assert (said.exit_code, "and 2 files" in said.output) == (0, True), said.output
+
+    environment["CASEHOOK_FILES_URL"] = "s3://files/restored"
+    assert restore().exit_code == 0
+    assert sorted(bucket.objects("/buckets/files/restored"), key=len) == [PDF, large]
+    with restored({k: v for k, v in environment.items() if k.startswith("CASEHOOK_")}, api) as (_, api):
+        assert not api.get("/cases/1")["has_result"]
+        assert [api.request("GET", f"/cases/{case}/result").data for case in kept] == [large, PDF]
+
+    bucket.kill()
+    refused = cli("backup", archive.with_name("second.zip"))
+    assert (refused.exit_code, "File storage failed" in refused.stderr) == (1, True)
+    assert not archive.with_name("second.zip").exists()
 
 
 @pytest.mark.parametrize("database", ["postgresql"])
