@@ -11,15 +11,20 @@ from webapp.documents.results import remove_results
 from webapp.documents.submissions.upkeep import erase_submissions
 from webapp.intake import rejections
 from webapp.intake.case_batch import case_search_text
+from webapp.maintenance.pacing import Pace
 from webapp.maintenance.retention.payloads import TRANSCRIPT, delete_bodies
 from webapp.store import upkeep
 from webapp.store.database import change, db, find, retrying, rows
+from webapp.store.marks import read_mark, write_mark
 from webapp.store.models.cases import Case, Note
 from webapp.store.models.deliveries import Attempt, AttemptOutcome, Delivery
 from webapp.store.models.events import Event
 from webapp.store.models.polls import Poll
 from webapp.store.models.receipts import Receipt, Rejection
 from webapp.store.search import search_text
+from webapp.store.search_index import merge_some
+
+_LATEST_ERASURE, _SCRUBBED_ERASURE = "latest_erasure", "scrubbed_erasure"
 
 
 def erase_case(case_id: int, actor: Actor) -> Case:
@@ -27,6 +32,23 @@ def erase_case(case_id: int, actor: Actor) -> Case:
     retrying(partial(_erase, case_id, actor))
     upkeep.empty_log()
     return find(Case, case_id)
+
+
+def scrub_search_index() -> None:
+    """Takes out the fragments of text that has been erased since it last ran.
+
+    It rewrites the whole index, so it is a job's work, and serves any number of erasures at once.
+    """
+    latest, pace = read_mark(_LATEST_ERASURE), Pace()
+    if latest == read_mark(_SCRUBBED_ERASURE):
+        return
+    for model in (Case, Event):
+        pace.run(partial(merge_some, model, afresh=True))
+        while pace.run(partial(merge_some, model, afresh=False)):
+            if pace.is_stopped:
+                return
+    write_mark(_SCRUBBED_ERASURE, latest)
+    upkeep.empty_log()
 
 
 def _erase(case_id: int, actor: Actor) -> None:
@@ -41,6 +63,7 @@ def _erase(case_id: int, actor: Actor) -> None:
     case.title = case.reference = case.sha256 = case.error = None
     case.search_text = case_search_text(case)
     case.erased_at = case.updated_at = clock.now()
+    write_mark(_LATEST_ERASURE, case.erased_at)
     audit(actor, "erased", "case", case.id)
 
 

@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+from webapp.maintenance.erasing import scrub_search_index
 from webapp.maintenance.retention import prune
 from webapp.maintenance.retention.leftovers import tidy
 from webapp.settings import MIB
@@ -12,6 +13,7 @@ def jobs(count_for_reports: Callable[[], None]) -> list[Job]:
     def count_and_prune() -> str | None:
         count_for_reports()  # what is not counted yet would wait for the next run
         pruned = prune()
+        scrub_search_index()
         counts = {"file": pruned.files, "payload": pruned.payloads, "record": pruned.records}
         removed = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
         freed = f", and gave back {pruned.freed_bytes / MIB:,.1f} MiB" if pruned.freed_bytes else ""

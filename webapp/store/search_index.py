@@ -18,6 +18,7 @@ Searched = type[Case] | type[Event]
 SHORTEST_QUERY = 3
 _BATCH_ROWS = 400
 _MOST_TRIGRAMS = 12
+_MERGE_PAGES = 64
 # Indexing waits out a burst of callbacks, unless what search must read row by row has grown too long.
 _BURST_PER_SECOND = 150
 _LONGEST_TAIL = 200_000
@@ -91,6 +92,20 @@ def _index_range(model: Searched, after: int, up_to: int) -> int:
         if not session.connection().execute(advance.values(up_to=up_to)).rowcount:
             return 0  # a worker that we took for dead got there first
         return session.connection().exec_driver_sql(statement).rowcount
+
+
+def merge_some(model: Searched, *, afresh: bool) -> bool:
+    """SQLite only notes a deletion beside the old trigrams. Both go once the whole index has been merged.
+
+    Call it `afresh`, and then until it finds nothing to merge, each time in a transaction.
+    """
+    if not is_sqlite():
+        return False
+    index, run = _index_of(model).name, db.session.connection().exec_driver_sql
+    before: int = run("SELECT total_changes()").scalar_one()
+    pages = -_MERGE_PAGES if afresh else _MERGE_PAGES
+    run(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', {pages})")
+    return bool(run("SELECT total_changes()").scalar_one() > before + 1)  # the command itself counts as one
 
 
 def _settled_id(model: Searched) -> int:

@@ -1,4 +1,6 @@
+import secrets
 import threading
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -15,9 +17,11 @@ from tests.support.upkeep import (
     submit,
 )
 from tests.support.waiting import eventually
+from webapp.maintenance import erasing
 from webapp.monitoring.rollups.counting import catch_up
+from webapp.monitoring.schedule import ALL_JOBS
 from webapp.store import search_index
-from webapp.store.database import db, rows
+from webapp.store.database import after_commit, db, rows
 from webapp.store.models.base import Base
 from webapp.store.models.submissions import Submission
 from webapp.worker import working
@@ -68,12 +72,51 @@ def test_nothing_of_an_erased_case_is_left_in_any_table_or_file(app, api, handle
     assert NAME not in str(attempts_of(api, delivery))
     assert stored_files(app) == {others_file}
     assert api.items("/cases", q=NAME) == api.items("/events", q=NAME) == []
+    with app.app_context():
+        erasing.scrub_search_index()
     assert api.one("/cases", q="other.pdf")["has_result"]
     assert api.hook(callback).json["outcome"] == "duplicate"
     assert tables_that_hold(app, NAME) == set()
     if database == "sqlite":
         for name in ("casehook.db", "casehook.db-wal"):
             assert NAME.encode() not in (tmp_path / "data" / name).read_bytes()
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_retention_job_takes_erased_fragments_out_of_the_search_index(app, api, tmp_path, monkeypatch):
+    def on_disk():
+        return b"".join(path.read_bytes() for path in (tmp_path / "data").glob("casehook.db*"))
+
+    def index_more(count):
+        for _ in range(count):
+            api.accept(accessful(name=f"{secrets.token_hex(200)} other.pdf"))
+        with app.app_context():
+            search_index.catch_up()
+
+    def merge_between_arrivals(model, afresh):
+        steps.append(model)
+        if len(steps) in (2, 3):
+            after_commit(partial(index_more, 1))
+        return search_index.merge_some(model, afresh=afresh)
+
+    steps, fragment = [], "密件".encode()
+    monkeypatch.setattr(search_index, "_MERGE_PAGES", 1)
+    monkeypatch.setattr(erasing, "merge_some", merge_between_arrivals)
+    (job,) = (job for job in ALL_JOBS if job.name == "retention")
+    api.add_source()
+    case_id = api.accept(accessful(name="機密件.pdf"))["case_id"]
+    index_more(40)
+    api.post(f"/cases/{case_id}/erase")
+    assert fragment in on_disk()
+
+    with app.app_context():
+        job.run()
+        assert len(steps) > 4
+        steps.clear()
+        job.run()
+        assert steps == []
+    assert fragment not in on_disk()
+    assert len(api.items("/cases", q="other.pdf")) == len(api.items("/events", q="other.pdf")) == 42
 
 
 def test_an_erased_error_leaves_the_reports(app, api):
