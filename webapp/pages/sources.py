@@ -11,6 +11,7 @@ from webapp import clock
 from webapp.errors import Conflict, InvalidInput
 from webapp.intake.recovery import read_again
 from webapp.intake.sources import NewSecret, add_secret, delete_secret, expire_secret
+from webapp.pages.exports import add_exports
 from webapp.pages.forms import Form
 from webapp.pages.lists import capped
 from webapp.pages.rendering import action, done, render
@@ -21,7 +22,7 @@ from webapp.providers.facts import Reason
 from webapp.queries.events import EventFilter
 from webapp.queries.paging import count, page
 from webapp.queries.receipts import ReceiptFilter
-from webapp.queries.sources import all_sources, hook_url, source_named
+from webapp.queries.sources import SourceFilter, all_sources, hook_url, source_item, source_named
 from webapp.store.database import db
 from webapp.store.models.access import Role
 from webapp.store.models.events import Event, Origin
@@ -32,6 +33,7 @@ from webapp.web.guard import actor, requires
 from webapp.web.proxies import base_url
 
 blueprint = Blueprint("sources", __name__)
+add_exports(blueprint, "/sources", SourceFilter, to_item=lambda source: source_item(source, base_url()))
 
 _RECENT_RECEIPTS = 8
 

@@ -122,7 +122,7 @@ def test_json_lines_are_the_apis_items_without_credentials(client, api):
     callback = smartpdf()
     callback.headers["Authorization"] = "Bearer hunter2"
     api.accept(callback)
-    for name in ("cases", "events", "receipts"):
+    for name in ("cases", "events", "receipts", "sources"):
         lines = client.get(f"/{name}.jsonl", buffered=True).text
         assert [json.loads(line) for line in lines.splitlines()] == api.items(f"/{name}")
         exported = lines + client.get(f"/{name}.csv", buffered=True).text
