@@ -19,7 +19,10 @@ from webapp.store.models.cases import Case
 from webapp.store.models.deliveries import Delivery
 from webapp.store.models.destinations import Destination
 from webapp.store.models.events import Event
+from webapp.store.models.incidents import Incident
 from webapp.store.models.receipts import Receipt
+from webapp.store.models.redeliveries import Redelivery
+from webapp.store.models.resubmissions import Resubmission
 from webapp.store.models.sources import Source
 from webapp.store.models.submissions import Submission, SubmissionStatus
 from webapp.store.search import search_text
@@ -36,7 +39,10 @@ _NUMBERED: dict[str, Any] = {
     "events": Event,
     "receipts": Receipt,
     "deliveries": Delivery,
+    "redeliveries": Redelivery,
     "submissions": Submission,
+    "resubmissions": Resubmission,
+    "attention": Incident,
 }
 _NAMED: dict[str, Any] = {"sources": Source, "destinations": Destination}
 

@@ -1,5 +1,6 @@
 from tests.support.callbacks import accessful, smartpdf
 from tests.support.pages import links_of, text_of
+from webapp.monitoring.incidents.tracking import review_incidents
 
 
 def test_search_is_literal_and_ignores_case_and_unicode_form(client, api):
@@ -29,6 +30,18 @@ def test_a_number_or_a_name_leads_straight_to_its_item(client, api):
     assert "Go to Case 1 Event 1 Receipt 1" in text_of(client.get("/search?q=%231"))
     assert links_of(client.get("/search?q=DOC"), "^/sources/docs$")
     assert "Nothing matches" in text_of(client.get("/search?q=zebra"))
+
+
+def test_the_id_of_an_incident_or_a_redelivery_leads_to_it(app, client, api):
+    api.add_source()
+    api.accept(accessful("failed"))
+    api.post("/redeliveries", {"filter": {}})
+    with app.app_context():
+        review_incidents()
+
+    found = links_of(client.get("/search?q=1"), r"^/(attention|redeliveries)/\d+$")
+
+    assert sorted(found) == ["/attention/1", "/redeliveries/1"]
 
 
 def test_the_id_that_a_destination_saw_finds_its_event(client, api, handler, worker):
