@@ -43,7 +43,9 @@ class SourceSettings(Input):
     silent_after_seconds: int | None = Field(
         default=None, ge=1, le=_A_YEAR, description="Raise an incident after this long without a callback."
     )
-    options: dict[str, Any] = Field(default_factory=dict, description="The provider's own settings.")
+    options: dict[str, Any] = Field(
+        default_factory=dict, description="The provider's own settings. A change replaces them all."
+    )
 
 
 class NewSource(SourceSettings):

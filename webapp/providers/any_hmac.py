@@ -12,7 +12,7 @@ from webapp.providers import signatures
 from webapp.providers.base import Headers, Outgoing, Provider, Signature, SourceConfig
 from webapp.providers.expressions import Expression, headers_read, sole_header
 from webapp.providers.facts import Fact, Reason
-from webapp.providers.mapping import MappingOptions, as_document, map_fact, must_find
+from webapp.providers.mapping import MappingOptions, as_document, headers_as_text, map_fact, must_find
 from webapp.text import is_credential_header
 
 _NOT_THE_SENDERS = ("casehook-", "content-", "host", "connection", "transfer-", "x-forwarded-")
@@ -128,7 +128,7 @@ def _senders_headers(event: Outgoing, options: HmacOptions) -> dict[str, str]:
     headers = {name: signatures.header_text(value) for each, value in known if (name := sole_header(each))}
     headers |= {
         name: value
-        for name, value in event.original_headers.items()
+        for name, value in headers_as_text(event.original_headers).items()
         if name in named or name.startswith(family)
     }
     return {

@@ -10,7 +10,7 @@ from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions
 from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
-from webapp.text import clean
+from webapp.text import clean, is_credential_header
 
 Node = dict[str, Any]
 
@@ -113,6 +113,9 @@ def _checked(expression: str) -> str:
     for name in headers_read(expression):
         if name != name.lower():
             raise ValueError(f'must name headers in lower case, as in headers."{name.lower()}"')
+        # Recovered receipts would all read the mask, and so count as one event or one case.
+        if is_credential_header(name):
+            raise ValueError(f"reads the header {name}, which receipts mask as a credential")
     return expression
 
 

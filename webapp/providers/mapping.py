@@ -68,7 +68,15 @@ def as_document(headers: Headers, body: bytes, options: MappingOptions) -> dict[
         if not typed or any(map(reads_body, options.expressions())):
             raise
         payload = None
-    return {"headers": dict(headers), "body": payload}
+    return {"headers": headers_as_text(headers), "body": payload}
+
+
+def headers_as_text(headers: Headers) -> dict[str, str]:
+    """Read as UTF-8. Other bytes stay distinct, so that two ids never become one."""
+    return {
+        name: value.encode("latin-1", "replace").decode(errors="surrogateescape")
+        for name, value in headers.items()
+    }
 
 
 def must_find(name: str, expression: str, document: dict[str, Any]) -> str:

@@ -47,6 +47,17 @@ def test_forwarding_keeps_the_senders_own_headers_and_no_others():
     }
 
 
+def test_headers_are_read_and_passed_on_as_utf_8():
+    source = config(event_id='headers."x-id"', title='headers."x-name"')
+    arrived = {"x-id": "\xfe", "x-name": "Café 😀".encode().decode("latin-1")}
+    fact = HMAC.read(arrived, ORDER, source)
+    assert fact.title == "Café 😀"
+    assert fact.external_id != HMAC.read(arrived | {"x-id": "\xff"}, ORDER, source).external_id
+    assert (
+        HMAC.sign(Outgoing(ORDER, "1", "event", None, 1, NOW, arrived), ["k"], source)["x-name"] == "Café 😀"
+    )
+
+
 @pytest.mark.parametrize("algorithm", ["sha1", "sha256", "sha512"])
 @pytest.mark.parametrize("encoding", ["hex", "base64"])
 @pytest.mark.parametrize(
@@ -127,6 +138,7 @@ def test_richer_expressions_are_taken(expression):
         (HMAC, "case_id", "(" * 490, "not a JMESPath expression"),
         (HMAC, "event_type", "headers.x-topic", "needs quotes"),
         (HMAC, "event_type", 'headers."X-Topic"', "lower case"),
+        (HMAC, "event_id", 'headers."x-event-token"', "credential"),
         (HMAC, "event_id", "id", "body.id"),
         (HMAC, "title", "upper(body.name)", "upper()"),
         (HMAC, "title", "join(body.name)", "number of arguments"),
