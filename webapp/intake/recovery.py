@@ -27,6 +27,7 @@ from webapp.text import plural
 
 _BATCH_RECEIPTS = 200
 _BATCH_SIZE = 4 * MIB
+_SORTED_RECEIPTS = 2000  # each look may read all that are behind, so one serves several batches
 
 _BEHIND = sa.select(Rejection.receipt_id, Rejection.size).join(
     Source, sa.and_(Source.name == Rejection.source_name, Rejection.judged_version < Source.version)
@@ -40,12 +41,16 @@ def any_behind() -> bool:
 def reverify() -> str | None:
     """Judges again the rejected receipts that an older version of their source judged."""
     judged = recovered = 0
-    while not stopping().is_set() and (behind := rows(_BEHIND.limit(_BATCH_RECEIPTS))):
+    # Oldest first, so that a case's deliveries are made in the order in which its callbacks came.
+    oldest = _BEHIND.order_by(Rejection.receipt_id).limit(_SORTED_RECEIPTS)
+    while not stopping().is_set() and (behind := rows(oldest)):
         for receipt_ids in _batches(iter(behind)):
             recovered += retrying(
                 partial(_judge_again, receipt_ids, Receipt.outcome == Outcome.REJECTED, False)
             )
-        judged += len(behind)
+            judged += len(receipt_ids)
+            if stopping().is_set():
+                break
     return (
         f"Verified {plural(judged, 'rejected receipt')} again, and recovered {recovered:,}."
         if judged
@@ -78,7 +83,6 @@ def read_again(source: Source, actor: Actor) -> int:
 
 
 def _read_authentic(matching: ReceiptFilter, still: sa.ColumnElement[bool]) -> int:
-    # Oldest first, so that a case's deliveries are made in the order in which its callbacks came.
     found = sorted((receipt.id, receipt.size) for receipt in walk(matching))
     return sum(retrying(partial(_judge_again, ids, still, True)) for ids in _batches(iter(found)))
 

@@ -1,3 +1,4 @@
+import threading
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -5,6 +6,7 @@ import pytest
 import time_machine
 
 from tests.support.callbacks import SECRET, accessful
+from webapp.intake import recovery
 from webapp.intake.recovery import any_behind, reverify
 
 
@@ -41,6 +43,22 @@ def test_adding_the_right_secret_recovers_what_it_signed_and_nothing_else(docs, 
     assert all(docs.request("GET", f"/receipts/{r['id']}/body").data == real.body for r in recovered)
     assert docs.one("/receipts", outcome="rejected")["recovered_at"] is None
     assert docs.one("/deliveries")["event_id"] == event["id"]
+
+
+def test_receipts_are_recovered_in_their_order_of_arrival(app, docs, run_reverify, monkeypatch):
+    monkeypatch.setattr(recovery, "_BATCH_RECEIPTS", 1)
+    for event in "abc":
+        docs.hook(accessful(case="one", event=event, secret="real"))
+    docs.post("/sources/docs/secrets", {"secret": "mistyped"})
+    with app.app_context(), monkeypatch.context() as patch:
+        judge_again, stop = recovery._judge_again, threading.Event()
+        patch.setattr(recovery, "stopping", lambda: stop)
+        patch.setattr(recovery, "_judge_again", lambda *arguments: stop.set() or judge_again(*arguments))
+        assert reverify() == "Verified 1 rejected receipt again, and recovered 0."
+
+    docs.post("/sources/docs/secrets", {"secret": "real"})
+    run_reverify()
+    assert [event["external_id"] for event in docs.items("/events")] == ["c", "b", "a"]
 
 
 def test_a_receipt_is_judged_against_its_arrival_time(docs, run_reverify):
