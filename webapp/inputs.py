@@ -42,7 +42,13 @@ def _printable(secret: str) -> str:
     return secret
 
 
-Id = Annotated[int, Field(ge=1, le=LARGEST_ID)]
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):  # Pydantic would take `true` for the id 1
+        raise ValueError("must be an id, not true or false")
+    return value
+
+
+Id = Annotated[int, Field(ge=1, le=LARGEST_ID), BeforeValidator(_not_boolean)]
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[str, StringConstraints(min_length=1, max_length=500), BeforeValidator(_storable)]
 LongText = Annotated[str, StringConstraints(min_length=1, max_length=5000), BeforeValidator(_storable)]

@@ -2,10 +2,10 @@
 
 import hmac
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from webapp import clock
 from webapp.access.audit import Actor, audit
@@ -19,10 +19,17 @@ from webapp.providers import PROVIDERS
 from webapp.providers.facts import NO_FLAGS, CaseState
 from webapp.queries.sources import source_named
 from webapp.store.database import db, find, retrying, transaction
-from webapp.store.models.cases import Case, Note, canonical_id, case_key
+from webapp.store.models.cases import NOTE_ADDED, Case, Note, canonical_id, case_key
 from webapp.store.models.events import Event, Origin
 from webapp.store.models.sources import Source
 from webapp.text import clean, mask_links, shown
+
+
+def _either_id(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:  # it has one error for each kind of id, under Pydantic's own names for them
+        raise ValueError("must be a case's id: Casehook's as a number, or the provider's as text") from None
 
 
 class Registration(Input):
@@ -31,7 +38,7 @@ class Registration(Input):
     title: Text | None = None
     reference: Text | None = Field(default=None, description="Your own number for the document.")
     sha256: Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
-    replaces: Id | LongText | None = Field(
+    replaces: Annotated[Id | LongText, WrapValidator(_either_id)] | None = Field(
         default=None, description="The earlier case: Casehook's id as a number, or the provider's as text."
     )
     secret: Secret | None = Field(default=None, description="The secret that was given with this upload.")
@@ -111,7 +118,7 @@ def add_note(case_id: int, note: NewNote, actor: Actor) -> Note:
     with transaction() as session:
         row = Note(case_id=find(Case, case_id).id, author=clean(actor.name), text=mask_links(note.text))
         session.add(row)
-        audit(actor, "added a note to", "case", case_id)
+        audit(actor, NOTE_ADDED, "case", case_id)
     return row
 
 
@@ -142,9 +149,18 @@ def _replace(case: Case, reference: int | str) -> None:
         raise InvalidInput("replaces", "must name another case that Casehook knows")
     if replaced.replaced_by_id not in (None, case.id):
         raise Conflict(f"Case {replaced.id} was already replaced by case {replaced.replaced_by_id}.")
-    if case.replaces_id not in (None, replaced.id) or case.replaced_by_id == replaced.id:
+    if case.replaces_id not in (None, replaced.id) or replaced.id in _successors(case):
         raise Conflict(f"Case {case.id} is already linked to another, and cannot replace case {replaced.id}.")
     link_replacement(case, replaced)
+
+
+def _successors(case: Case) -> set[int]:
+    """In a ring of replacements no case would be the current one, so none would ask for attention."""
+    found: set[int] = set()
+    while case.replaced_by_id and case.replaced_by_id not in found:
+        found.add(case.replaced_by_id)
+        case = db.session.get_one(Case, case.replaced_by_id)
+    return found
 
 
 def _set_secret(case: Case, secret: str) -> None:

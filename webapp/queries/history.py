@@ -17,7 +17,7 @@ from webapp.queries.submissions import SubmissionItem
 from webapp.store.database import db
 from webapp.store.models.access import AuditEntry
 from webapp.store.models.base import Row
-from webapp.store.models.cases import Case, Note
+from webapp.store.models.cases import NOTE_ADDED, Case, Note
 from webapp.store.models.deliveries import Attempt, Delivery
 from webapp.store.models.events import Event
 from webapp.store.models.polls import Poll
@@ -62,7 +62,12 @@ def case_history(case: Case) -> History:
         attempts=latest(Attempt, Attempt.delivery_id.in_([delivery.id for delivery in deliveries])),
         notes=latest(Note, Note.case_id == case.id),
         actions=latest(
-            AuditEntry, sa.and_(AuditEntry.subject_kind == "case", AuditEntry.subject == str(case.id))
+            AuditEntry,
+            sa.and_(
+                AuditEntry.subject_kind == "case",
+                AuditEntry.subject == str(case.id),
+                AuditEntry.action != NOTE_ADDED,  # the note itself says so
+            ),
         ),
     )
 

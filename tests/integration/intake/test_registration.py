@@ -39,6 +39,16 @@ def test_a_replacement_and_the_old_case_point_at_each_other(docs):
     register(docs, "newer", 409, replaces="old")
     register(docs, "newer", 422, replaces="nothing")
     register(docs, "newer", 422, replaces="newer")
+    assert list(register(docs, "newer", 422, replaces=True)["errors"]) == ["replaces"]
+
+
+def test_replacements_never_form_a_ring(docs):
+    register(docs, "first")
+    register(docs, "second", replaces="first")
+    register(docs, "first", 409, replaces="second")
+    register(docs, "third", replaces="second")
+    register(docs, "first", 409, replaces="third")
+    assert docs.one("/cases", external_id="third")["replaced_by"] is None
 
 
 def test_handled_lasts_until_the_state_changes(docs):

@@ -14,6 +14,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 # Cases that ended badly, and that nobody has dealt with.
 UNSETTLED = "(state = 'failed' OR state = 'quota_exceeded') AND handled_at IS NULL AND replaced_by_id IS NULL"
+NOTE_ADDED = "added a note to"  # in the audit log
 
 
 def canonical_id(external_id: str) -> str:
