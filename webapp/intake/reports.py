@@ -93,9 +93,7 @@ def event_row(event_id: int, identity: bytes, report: Report, now: datetime) -> 
         final=fact.final and fact.state is not None,
         provider_status=shown(fact.status),
         error=error,
-        api_version=shown(fact.api_version or "none", 100)
-        if Flag.API_VERSION_CHANGED in fact.flags
-        else None,
+        api_version=shown(fact.api_version, 100) if Flag.API_VERSION_CHANGED in fact.flags else None,
         flags=fact.flags,
         forwardable=report.body is not None,
         body_id=report.body_id,

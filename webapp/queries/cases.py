@@ -43,7 +43,7 @@ class CaseFilter(ListFilter[Case]):
     external_id: AnyOf[LongText]
     reference: AnyOf[Text]
     handled: bool | None = None
-    q: AnyOf[Text] = Field(description="A literal substring of the id, title, reference, status or error.")
+    q: AnyOf[Text] = Field(description="A literal substring of the id, title, reference or error.")
     incident: Id | None = Field(
         default=None, description="This incident's cases that are not yet dealt with."
     )
