@@ -1,7 +1,9 @@
 """Records what a poll found, and decides when the next is due. Call these inside `retrying`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+
+import sqlalchemy as sa
 
 from webapp import clock
 from webapp.documents import backoff
@@ -18,6 +20,7 @@ from webapp.store.models.cases import Case
 from webapp.store.models.events import Origin
 from webapp.store.models.polls import Poll, Problem, Watch
 from webapp.store.models.results import ResultStatus
+from webapp.store.models.submissions import Submission
 from webapp.text import shown
 
 STATUS_EVENT = "status"  # the type of an event for which the provider documents no callback
@@ -124,6 +127,9 @@ def _record_event(
     db.session.flush()
     # Callbacks may give whole seconds. With a fraction, `queued` would outrank a `running` of the same second.
     moment = question.asked_at if status.final else question.asked_at.replace(microsecond=0)
+    if question.api.operations and status.operation is None:
+        submitted = sa.select(Submission.operation).where(Submission.case_id == case.id)
+        status = replace(status, operation=db.session.scalar(submitted.limit(1)))
     callback = question.api.callback_for(question.external_id, status, moment, title=case.title, link=link)
 
     def record(fact: Fact, body: bytes | None) -> int | None:

@@ -1,9 +1,11 @@
 """Each answer that a provider can give to a document."""
 
+import json
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from tests.support.deliveries import add_destination
 from tests.support.submissions import hash_of
 from tests.support.waiting import eventually
 from webapp.sandbox import sample_pdf
@@ -35,6 +37,18 @@ def test_smartpdf_gets_the_upload_and_then_the_operation(desk, sandbox, site):
     assert (case["external_id"], case["state"]) == (job.id, "completed")
     assert (job.operation, job.parameters["languages"]) == ("ocr", ["deu"])
     assert job.webhook_url.startswith(f"{site}/hooks/smartpdf?token=")
+
+
+def test_a_reconciled_task_names_the_operation_that_was_submitted(desk, api, handler):
+    add_destination(api, handler)
+    submission = desk.sent("silent.pdf", "smartpdf", operation="repair")
+    desk.sandbox.wait_until_idle()
+
+    api.post(f"/cases/{submission['case_id']}/check")
+
+    (request,) = eventually(lambda: handler.requests)
+    assert request.headers["Casehook-Origin"] == "reconciled"
+    assert json.loads(request.body)["operation_type"] == "repair"
 
 
 def test_accessful_fetches_a_url_whose_query_is_never_shown(desk, api, sandbox, make_handler):
