@@ -157,6 +157,20 @@ def test_a_late_callback_overrules_never_arrived(desk, api, sandbox):
     api.post(f"/submissions/{submission['id']}/retry", status=409)
 
 
+def test_a_late_callback_joins_a_submission_that_was_a_duplicate_of_its_own_first_try(desk, api, sandbox):
+    sandbox.accessful.lose_answer()
+    submission = desk.sent("silent.pdf")
+    api.post(f"/submissions/{submission['id']}/settle", {"external_id": None})
+    api.post(f"/submissions/{submission['id']}/retry", status=202)
+    desk.becomes(submission, "duplicate")
+    sandbox.wait_until_idle()
+
+    sandbox.accessful.resend(sandbox.record.jobs[0].id)
+
+    assert api.wait_for("/receipts")[0]["outcome"] == "accepted"
+    assert desk.case_of(desk.becomes(submission, "sent"))["state"] == "completed"
+
+
 def test_a_duplicate_is_linked_to_the_earlier_case_where_its_hash_is_known(desk, api, sandbox):
     (earlier,) = desk.process("a.pdf")
     sandbox.accessful.create_job("theirs.pdf", at_once=True)

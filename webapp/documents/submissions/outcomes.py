@@ -63,7 +63,9 @@ def _duplicate(submission: Submission, answer: Submitted) -> None:
         Case.sha256 == (submission.sha256 or ""), Case.source_id + 0 == submission.source_id
     )
     submission.case_id = submission.replaces_id or db.session.scalar(same_bytes)
-    submission.secret = None  # or it would speak for the earlier case
+    # Without a case it stays: the provider may have the bytes from a try that was thought lost.
+    if submission.case_id:
+        submission.secret = None  # or it would speak for the earlier case
     message = answer.message
     if submission.replaces_id:
         advice = (
