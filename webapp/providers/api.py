@@ -26,6 +26,10 @@ class UnknownCase(ApiError):
     pass
 
 
+class Declined(ApiError):
+    """The provider will not do this, and has done nothing."""
+
+
 class RateLimited(ApiError):
     def __init__(self, message: str, retry_after: float | None) -> None:
         super().__init__(message)

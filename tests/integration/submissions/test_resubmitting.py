@@ -206,6 +206,16 @@ def test_a_delete_without_a_clear_answer_is_not_repeated(desk, api, sandbox):
     assert len(desk.calls("delete")) == len(desk.calls("upload")) == 1
 
 
+def test_a_delete_that_is_declined_fails_with_its_reason_and_frees_the_case(desk, api, sandbox):
+    desk.over_quota(1)
+    sandbox.accessful.fail_next(403, call="delete")
+
+    assert desk.resubmit(delete_first=True)["failed"] == 1
+    assert "nothing was sent. Accessful answered 403" in api.one("/submissions", status="failed")["error"]
+    assert len(desk.calls("delete")) == len(desk.calls("upload")) == 1
+    assert desk.resubmit()["sent"] == 1
+
+
 def test_after_a_restore_nothing_is_sent_until_an_operator_says_so(idle_desk, api, app, sandbox, at_work):
     with at_work():
         idle_desk.over_quota(2, "smartpdf")

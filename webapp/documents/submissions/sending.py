@@ -18,6 +18,7 @@ from webapp.providers.api import (
     Account,
     Api,
     ApiError,
+    Declined,
     KeyRefused,
     Order,
     Outcome,
@@ -171,6 +172,8 @@ def _delete_replaced(
         _delete(lease, api, account, old_id)
     except UnknownCase:
         pass
+    except Declined as error:
+        return Submitted(Outcome.REFUSED, message=f"The old case was not deleted, so nothing was sent. {error}")
     except ApiError as error:
         # After a delete with no answer, the next try's poll shows whether it took effect.
         later = Submitted(Outcome.RETRY_LATER, message=str(error))

@@ -19,6 +19,7 @@ from webapp.providers.api import (
     Account,
     Api,
     Callback,
+    Declined,
     Downloaded,
     KeyRefused,
     Link,
@@ -164,7 +165,8 @@ class AccessfulApi(Api):
     def delete(self, account: Account, case_id: str) -> None:
         reply = calls.call(account, "DELETE", f"/delete/{calls.segment(case_id)}")
         if not reply.ok:
-            raise calls.error_for(self.label, account, reply, {404: UnknownCase})
+            refusals = dict.fromkeys((400, 403, 409), Declined)
+            raise calls.error_for(self.label, account, reply, {404: UnknownCase, **refusals})
 
     def check_order(self, operation: str | None, parameters: Mapping[str, Any]) -> None:
         if operation:
