@@ -71,7 +71,6 @@ class Status:
 class Link:
     url: str = field(repr=False)  # a credential
     filename: str | None = None
-    expires_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,6 +71,14 @@ def test_an_expired_link_is_replaced(api, connect, work):
     assert [call.status for call in tasks.calls("file")] == [410, 200]
 
 
+def test_a_link_is_replaced_whichever_way_it_is_refused(api, connect, work):
+    tasks = connect("smartpdf", keep_results=True)
+    job, case = tasks.heard()
+    tasks.account.fail_next(400, call="file")
+    work()
+    assert (download(api, case), len(tasks.calls("download"))) == (tasks.account.result(job.id), 1)
+
+
 def test_an_accounts_one_link_is_shared_with_the_poll_and_outlives_a_failure(
     api, connect, handler, later, sandbox
 ):

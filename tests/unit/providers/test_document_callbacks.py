@@ -107,7 +107,6 @@ def test_smartpdfs_link_token_stays_out_of_the_fact():
     link = SMARTPDF.api.result_link(body)
     assert (fact.state, fact.final, fact.title) == ("completed", True, "отчёт.pdf")
     assert link.url.endswith("token=link-credential")
-    assert link.expires_at == datetime(2026, 10, 5, 12, 0, 0, 250000, UTC)
     assert "link-credential" not in repr((fact, link))
 
 

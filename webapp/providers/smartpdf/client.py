@@ -3,7 +3,7 @@
 import mimetypes
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 from urllib.parse import urljoin
 
@@ -26,7 +26,7 @@ from webapp.providers.api import (
     UnknownCase,
 )
 from webapp.providers.facts import CaseState, Unreadable
-from webapp.providers.payloads import iso_time, parse_object, text, to_json
+from webapp.providers.payloads import parse_object, text, to_json
 from webapp.providers.smartpdf import operations
 from webapp.providers.smartpdf.callbacks import EVENT_STATES, read_callback
 from webapp.text import MASK, shown
@@ -38,7 +38,6 @@ _STATES = {
     "failed": CaseState.FAILED,
 }
 _EVENT_TYPES = {state: event_type for event_type, state in EVENT_STATES.items()}
-_LINK_LIFETIME = timedelta(hours=1)
 
 
 class SmartPdfApi(Api):
@@ -102,8 +101,7 @@ class SmartPdfApi(Api):
         except Unreadable:
             return None
         url = text(payload, "download_url")
-        issued_at = iso_time(text(payload, "timestamp"))
-        return Link(url, text(payload, "filename"), issued_at and issued_at + _LINK_LIFETIME) if url else None
+        return Link(url, text(payload, "filename")) if url else None
 
     def fresh_link(self, account: Account, case_id: str) -> Link:
         reply = calls.call(account, "GET", f"/tasks/{calls.segment(case_id)}/download")
@@ -115,7 +113,7 @@ class SmartPdfApi(Api):
             raise Unavailable("SmartPDF's answer has no download_url.")
         if url.startswith("/") and not url.startswith("//"):
             url = urljoin(account.base_url, url)
-        return Link(url, text(answer, "filename"), iso_time(text(answer, "expires_at")))
+        return Link(url, text(answer, "filename"))
 
     def download(
         self, account: Account, case_id: str, link: Link | None, sink: Sink, max_bytes: int
@@ -123,8 +121,8 @@ class SmartPdfApi(Api):
         if link is None:
             raise LinkExpired("There is no download link yet.")
         reply = calls.fetch_file(account, link.url, sink, max_bytes, with_key=False)
-        # No key was sent, so a 401 is about the link's token.
-        if reply.status in (401, 403, 404, 410):
+        # What an expired link answers is not documented. No key was sent, so even a 401 is about the link.
+        if reply.status in range(400, 500) and reply.status not in (408, 429):
             raise LinkExpired(f"The download link no longer works (SmartPDF answered {reply.status}).")
         if reply.failure or reply.status != 200:
             raise calls.error_for(self.label, account, reply)
