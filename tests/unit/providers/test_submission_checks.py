@@ -20,6 +20,8 @@ PDF = b"%PDF-1.7\n"
         (SMARTPDF.check_url, ("https://example.com/a", "a.pdf"), "source", "by URL"),
         (SMARTPDF.check_file, ("a.docx", 9, b"PK", "compress"), "file", "not a PDF"),
         (SMARTPDF.check_file, ("a.pdf", 9, PDF, "word-to-pdf"), "file", "already"),
+        (SMARTPDF.check_file, ("a.png", 9, b"PNG", "word-to-pdf"), "file", ".docx"),
+        (SMARTPDF.check_file, ("a.txt", 9, b"text", "jpg-to-pdf"), "file", ".jpeg"),
         (SMARTPDF.check_order, (None, {}), "operation", "required"),
         (SMARTPDF.check_order, ("../upload", {}), "operation", "path"),
         (SMARTPDF.check_order, ("ocr", {"webhook_url": "x"}), "parameters", "webhook_url"),

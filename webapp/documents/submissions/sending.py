@@ -173,7 +173,8 @@ def _delete_replaced(
     except UnknownCase:
         pass
     except Declined as error:
-        return Submitted(Outcome.REFUSED, message=f"The old case was not deleted, so nothing was sent. {error}")
+        message = f"The old case was not deleted, so nothing was sent. {error}"
+        return Submitted(Outcome.REFUSED, message=message)
     except ApiError as error:
         # After a delete with no answer, the next try's poll shows whether it took effect.
         later = Submitted(Outcome.RETRY_LATER, message=str(error))

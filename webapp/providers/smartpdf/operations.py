@@ -23,7 +23,11 @@ _PDF_OPERATIONS = {
     "protect": "user_password, owner_password",
     "unlock": "password",
 }
-OPERATIONS = _PDF_OPERATIONS | {"word-to-pdf": "", "jpg-to-pdf": ""}
+_ENDINGS_TAKEN = {
+    "word-to-pdf": (".doc", ".docx", ".odt", ".rtf"),
+    "jpg-to-pdf": (".jpg", ".jpeg", ".png", ".webp", ".heic", ".heif", ".tif", ".tiff", ".bmp"),
+}
+OPERATIONS = _PDF_OPERATIONS | dict.fromkeys(_ENDINGS_TAKEN, "")
 
 _TAKE_A_LIST = frozenset(
     {"merge", "jpg-to-pdf", "photo-to-pdf", "image-to-text", "compress-image", "resize-image", "rotate-image"}
@@ -66,3 +70,5 @@ def check_type(filename: str, head: bytes, operation: str | None) -> None:
         raise InvalidInput("file", f"must be a PDF whose name ends in .pdf for {operation}")
     if operation and operation.endswith("-to-pdf") and named_pdf:
         raise InvalidInput("file", f"is a PDF already, which {operation} does not take")
+    if (endings := _ENDINGS_TAKEN.get(operation or "")) and not filename.lower().endswith(endings):
+        raise InvalidInput("file", f"must have one of these endings for {operation}: {', '.join(endings)}")
