@@ -151,5 +151,7 @@ def _record_failure(lease: Lease[Result], case_id: int, error: Exception) -> Non
     if delay is None:
         result.status = ResultStatus.FAILED
         release_deliveries(case.id, now)
-    if delay is None or result.failures >= backoff.WORRYING_FAILURES:
+    if is_final and result.is_history:
+        result.problem_at = None
+    elif delay is None or result.failures >= backoff.WORRYING_FAILURES:
         result.problem_at = result.problem_at or now

@@ -162,8 +162,8 @@ def _settle_result(case: Case, link: Link | None, is_history: bool) -> None:
         return
     if link:
         result.link = {"url": link.url, "filename": link.filename}
-    elif result.error is None:
-        result.status, result.due_at = ResultStatus.SKIPPED, None
+    else:
+        result.is_history = True
 
 
 def _retry(case: Case, watch: Watch, now: datetime) -> None:

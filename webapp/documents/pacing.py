@@ -48,13 +48,17 @@ def polls_due(by: datetime) -> Condition:
     return sa.and_(Watch.is_history.in_([False, True]), Watch.due_at <= by)  # names every column of the index
 
 
+def fetches_due(by: datetime) -> Condition:
+    return sa.and_(Result.is_history.in_([False, True]), Result.due_at <= by)
+
+
 def sources_to_poll(due_by: datetime) -> Sequence[int]:
     due = sa.exists().where(Watch.source_id == Source.id, polls_due(due_by), unclaimed(Watch, clock.now()))
     return _unpaused(Source.api_key.is_not(None), Source.api_key_refused_at.is_(None), due)
 
 
 def sources_to_fetch(due_by: datetime) -> Sequence[int]:
-    due = (Result.source_id == Source.id, Result.due_at <= due_by, unclaimed(Result, clock.now()))
+    due = (Result.source_id == Source.id, fetches_due(due_by), unclaimed(Result, clock.now()))
     return _unpaused(sa.exists().where(*due))
 
 
@@ -75,8 +79,11 @@ def claim_polls(source_id: int, due_by: datetime, most: int) -> list[Lease[Watch
 
 
 def claim_fetches(source_id: int, due_by: datetime, most: int) -> list[Lease[Result]]:
-    due = (Result.source_id == source_id, Result.due_at <= due_by)
-    return claim(Result, *due, order_by=Result.due_at, limit=most)
+    leases: list[Lease[Result]] = []
+    for is_history in (False, True):
+        due = (Result.source_id == source_id, Result.is_history == is_history, Result.due_at <= due_by)
+        leases += claim(Result, *due, order_by=Result.due_at, limit=most - len(leases))
+    return leases
 
 
 def _unpaused(*conditions: Condition) -> Sequence[int]:

@@ -96,7 +96,7 @@ def reconcile_here(source: Source, actor: Actor) -> Reconciled:
 def _any_left(source_id: int, due_by: datetime) -> bool:
     """Work that is paused, or in another worker's hands."""
     polls = sa.exists().where(Watch.source_id == source_id, pacing.polls_due(due_by))
-    fetches = sa.exists().where(Result.source_id == source_id, Result.due_at <= clock.now())
+    fetches = sa.exists().where(Result.source_id == source_id, pacing.fetches_due(clock.now()))
     return bool(db.session.scalar(sa.select(polls | fetches)))
 
 

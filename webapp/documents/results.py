@@ -66,6 +66,7 @@ def new_result(case: Case, status: ResultStatus, now: datetime) -> Result:
 def start_over(result: Result, now: datetime) -> None:
     """The last error stays on show until there is a new outcome."""
     result.status, result.due_at, result.failures = ResultStatus.PENDING, now, 0
+    result.is_history = False
 
 
 def order_result(case_id: int, actor: Actor) -> Result:

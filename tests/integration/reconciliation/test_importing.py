@@ -4,6 +4,12 @@ import uuid
 from tests.support.deliveries import add_destination
 from tests.support.pages import error_beside, text_of
 from tests.support.reconciliation import polling_of, result_of, upload
+from webapp import clock
+from webapp.documents.pacing import claim_fetches
+from webapp.monitoring.incidents.tracking import review_incidents
+from webapp.queries.sources import source_named
+from webapp.store.database import find
+from webapp.store.models.results import Result
 
 
 def import_jobs(api, *jobs, **options):
@@ -50,7 +56,7 @@ def test_a_known_case_only_has_its_gaps_filled(api, connect):
 
 
 def test_history_is_polled_at_once_and_sets_nothing_off(api, connect, handler, work):
-    docs = connect("smartpdf", keep_results=True)
+    docs = connect("smartpdf")
     add_destination(api, handler)
     import_jobs(api, docs.job(), docs.job("fail"))
     work()
@@ -59,7 +65,37 @@ def test_history_is_polled_at_once_and_sets_nothing_off(api, connect, handler, w
     assert (done["state"], failed["state"]) == ("completed", "failed")
     assert failed["handled_at"]
     assert (api.items("/deliveries"), docs.calls("download")) == ([], [])
-    assert result_of(api, f"/cases/{done['id']}")["status"] == "skipped"
+
+
+def test_the_results_of_history_are_kept_and_one_that_is_gone_is_no_incident(
+    app, api, connect, handler, work
+):
+    docs = connect("smartpdf", keep_results=True)
+    add_destination(api, handler)
+    import_jobs(api, kept := docs.job(), gone := docs.job())
+    docs.account.delete(gone.id)
+    work()
+
+    results = [
+        result_of(api, f"/cases/{api.one('/cases', external_id=job.id)['id']}") for job in (kept, gone)
+    ]
+    assert [result["status"] for result in results] == ["kept", "failed"]
+    assert results[0]["file"]["sha256"] == kept.result_sha256
+    with app.app_context():
+        review_incidents()
+    assert (api.items("/deliveries"), api.items("/incidents")) == ([], [])
+
+
+def test_a_live_result_is_fetched_before_those_of_history(app, api, connect):
+    docs = connect(keep_results=True)
+    import_jobs(api, docs.job())
+    api.post(f"/cases/{api.one('/cases')['id']}/check")
+    _, live = docs.lost()
+    api.post(f"{live}/check")
+
+    with app.app_context():
+        (lease,) = claim_fetches(source_named("docs").id, clock.now(), 1)
+        assert find(Result, lease.id).case_id == api.get(live)["id"]
 
 
 def test_what_the_first_poll_finds_is_forwarded_if_asked(api, connect, handler, work):

@@ -43,7 +43,7 @@ class Watch(LeasedRow):
     source_id: Mapped[int]
     due_at: Mapped[datetime | None]  # None when there is nothing more to ask, or polling has given up
     is_asked: Mapped[bool] = mapped_column(default=False)  # by a person, so nothing puts it off
-    # Imported, and not yet seen to be under way: what a poll finds is recorded, and sets nothing off.
+    # Imported, and not yet seen to be under way: what a poll finds is recorded, and is not forwarded.
     is_history: Mapped[bool] = mapped_column(default=False)
     # The case's winning event when it last moved, which was at `quiet_since`. The rest counts from then.
     state_event_id: Mapped[int | None]

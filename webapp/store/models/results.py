@@ -13,7 +13,7 @@ class ResultStatus(StrEnum):
     PENDING = "pending"
     KEPT = "kept"
     FAILED = "failed"
-    SKIPPED = "skipped"  # fetched only on request: imported history, or the source stopped keeping results
+    SKIPPED = "skipped"  # fetched only on request, since the source stopped keeping results
     REMOVED = "removed"  # pruned or erased
 
 
@@ -22,7 +22,7 @@ class Result(LeasedRow):
 
     __tablename__ = "results"
     __table_args__ = (
-        index("source_id", "due_at", where="due_at IS NOT NULL"),
+        index("source_id", "is_history", "due_at", where="due_at IS NOT NULL"),
         index("source_id", "problem_at", where="problem_at IS NOT NULL"),
         index("file_id", where="file_id IS NOT NULL"),
         index("kept_at", where="kept_at IS NOT NULL"),
@@ -32,6 +32,8 @@ class Result(LeasedRow):
     source_id: Mapped[int]
     status: Mapped[ResultStatus]
     due_at: Mapped[datetime | None]  # set only while pending
+    # Of an imported case that had ended: it waits behind the others, and it is no problem if it is gone.
+    is_history: Mapped[bool] = mapped_column(default=False)
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None]
     problem_at: Mapped[datetime | None]  # set while it has failed, or keeps failing
