@@ -706,6 +706,7 @@ def upgrade() -> None:
         sa.Column("source_id", sa.BigInteger(), nullable=False),
         sa.Column("status", sa.String(32), nullable=False),
         sa.Column("due_at", columns.Instant(), nullable=True),
+        sa.Column("is_history", sa.Boolean(), nullable=False),
         sa.Column("failures", sa.BigInteger(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("problem_at", columns.Instant(), nullable=True),
@@ -739,9 +740,9 @@ def upgrade() -> None:
         postgresql_where=sa.text("kept_at IS NOT NULL"),
     )
     op.create_index(
-        op.f("ix_results_source_id_due_at"),
+        op.f("ix_results_source_id_is_history_due_at"),
         "results",
-        ["source_id", "due_at"],
+        ["source_id", "is_history", "due_at"],
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
