@@ -18,7 +18,8 @@ def rotate() -> None:
     settings = load_settings()
     with opened(settings):
         if not rotation.has_two_keys():
-            rotation.add_new_key()
+            kept = rotation.add_new_key()
+            click.echo(f"The old key is in {kept}. Move it to where you keep the keys of your backups.")
             click.echo("Added a new key. Casehook may be started again while this finishes.")
     with opened(settings):
         count = rotation.finish_rotation(actor())

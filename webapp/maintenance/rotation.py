@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 from cryptography.fernet import InvalidToken
 
+from webapp import clock
 from webapp.access.audit import Actor, audit
 from webapp.errors import Refusal
 from webapp.maintenance.pacing import Pace
@@ -31,8 +33,11 @@ def has_two_keys() -> bool:
     return len(keyring().checks) > 1
 
 
-def add_new_key() -> None:
-    """Puts a new key ahead of the old one in the data folder. Open the install again to use it."""
+def add_new_key() -> Path:
+    """Puts a new key ahead of the old one in the data folder. Open the install again to use it.
+
+    Gives the file that keeps the old key, which may be the only one that opens earlier backups.
+    """
     settings = current().settings
     if settings.secret_key:
         raise Refusal(
@@ -42,7 +47,10 @@ def add_new_key() -> None:
     with file_lock(settings.data_dir / KEY_LOCK):  # a process that is starting waits for this
         if upkeep.is_open_elsewhere():
             raise Refusal("Stop Casehook first: a running process could not read what the new key encrypts.")
+        kept = settings.data_dir / f"{KEY_FILE}.until-{clock.now():%Y%m%dT%H%M%SZ}"
+        write_key_file(kept, *keyring().secret_keys)
         write_key_file(settings.data_dir / KEY_FILE, generate_key(), *keyring().secret_keys)
+    return kept
 
 
 def finish_rotation(actor: Actor) -> int:

@@ -68,6 +68,20 @@ def test_a_key_in_the_environment_is_rotated_with_both_set(values, cli, environm
     assert "is not the one" in cli("source", "list").stderr
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_an_earlier_backup_can_be_restored_with_the_key_that_rotation_leaves(
+    cli, environment, key_file, tmp_path
+):
+    environment["CASEHOOK_SECRET_KEY"] = ""
+    cli("backup", tmp_path / "backup.zip")
+    said = cli("key", "rotate").output
+    (kept,) = key_file.parent.glob("secret.key.*")
+    assert (str(kept) in said, kept.stat().st_mode & 0o777) == (True, 0o600)
+    assert kept.read_text() != key_file.read_text()
+    environment.update(CASEHOOK_DATA_DIR=str(tmp_path / "new"), CASEHOOK_SECRET_KEY=kept.read_text().strip())
+    assert cli("restore", tmp_path / "backup.zip").exit_code == 0
+
+
 def test_an_interrupted_rotation_of_the_key_file_loses_nothing_and_can_be_finished(
     values, cli, environment, key_file, monkeypatch
 ):
