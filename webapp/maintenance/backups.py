@@ -107,6 +107,7 @@ def unpacked(source: Path, settings: Settings) -> Iterator[Settings]:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".casehook-restore-", dir=target.parent) as passing:
             staged = Path(passing, SQLITE_FILE)
+            staged.touch(mode=0o600)
             with archive.open(SQLITE_FILE) as member, staged.open("wb") as file:
                 shutil.copyfileobj(member, file, files.PIECE_BYTES)
             upkeep.make_live(staged)

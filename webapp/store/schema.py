@@ -76,12 +76,14 @@ def migrate(connection: sa.Connection) -> None:
 
 
 def _prepare_sqlite(connection: sa.Connection, revision: str | None) -> None:
+    path = connection.engine.url.database
     if revision is None:
+        Path(str(path)).chmod(0o600)  # its folder may be open to all, and its log takes the same mode
         # Only an empty file takes this setting, and switching to WAL makes it no longer empty.
         connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     else:
-        path = connection.engine.url.database
+        Path(f"{path}.{revision}").touch(mode=0o600)
         with (
             closing(sqlite3.connect(str(path))) as live,
             closing(sqlite3.connect(f"{path}.{revision}")) as copy,

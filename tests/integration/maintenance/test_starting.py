@@ -11,6 +11,7 @@ from tests.support.callbacks import SECRET
 from tests.support.upkeep import settings_of
 from webapp.cli.context import opened
 from webapp.intake.catalog import catalog
+from webapp.store import schema
 from webapp.store.database import db, transaction
 from webapp.store.schema import alembic_config, revisions
 
@@ -53,6 +54,22 @@ def test_an_older_database_is_upgraded_and_sqlite_is_copied_first(empty, environ
             assert copy.execute("SELECT version_num, name FROM alembic_version, marks").fetchall() == [
                 ("0001", "witness")
             ]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_the_database_and_its_copies_are_private_in_a_folder_that_is_not(empty, environment, cli, tmp_path):
+    empty.mkdir(mode=0o755)
+    with opened(settings_of(environment), migrate=False), db.engine.connect() as connection:
+        schema._prepare_sqlite(connection, None)
+        command.upgrade(alembic_config(connection), "0001")
+        connection.commit()
+    with opened(settings_of(environment)):
+        modes = {(empty / f"casehook.db{end}").stat().st_mode & 0o777 for end in ("", "-wal", ".0001")}
+    cli("backup", tmp_path / "backup.zip")
+    key = (empty / "secret.key").read_text().strip()
+    environment.update(CASEHOOK_DATA_DIR=str(tmp_path), CASEHOOK_SECRET_KEY=key)
+    cli("restore", tmp_path / "backup.zip")
+    assert {*modes, (tmp_path / "casehook.db").stat().st_mode & 0o777} == {0o600}
 
 
 def test_a_newer_database_is_refused_by_name(app, cli):
