@@ -67,9 +67,7 @@ def new() -> AnyResponse:
     with form:
         order = redelivery_form.read(form, chosen)
         if form.submitted and "recount" not in request.form:
-            # After Back, the form has its old key. Changed, it is another order and no double click.
-            key = f"{form.idempotency_key} {order.model_dump_json()}"
-            redelivery = order_redelivery(order, actor(), key)
+            redelivery = order_redelivery(order, actor(), form.key_for(order))
             notice = "Redelivery scheduled." if order.cron or order.run_at else "Redelivery ordered."
             return done(notice, to=url_for("redeliveries.show", redelivery_id=redelivery.id))
         # The count is exact, so over a long history the page comes first and then asks for it.

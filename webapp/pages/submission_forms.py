@@ -63,7 +63,8 @@ def by_url() -> AnyResponse:
     form = Form(source=request.args.get("source"))
     if form.submitted:
         with form:
-            submission = orders.submit_url(form.parse(NewUrlSubmission), actor(), key=form.idempotency_key)
+            order = form.parse(NewUrlSubmission)
+            submission = orders.submit_url(order, actor(), key=form.key_for(order))
             return done("Document queued.", to=url_for("submissions.show", submission_id=submission.id))
     return _form_page(form, by_url=True, taken=[])
 

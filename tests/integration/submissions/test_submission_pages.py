@@ -173,3 +173,25 @@ def test_a_viewer_gets_no_buttons(idle_desk, sign_in):
     assert not links_of(viewer.get("/submissions"), "/new")
     for action in (f"{path}/cancel", "/submissions/upload", "/submissions/retry", "/resubmissions/new"):
         assert viewer.post(action).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("page", "typed", "changed"),
+    [
+        (
+            "/submissions/by-url",
+            {"source": "accessful", "url": "http://127.0.0.1/a.pdf", "filename": "a.pdf"},
+            {"filename": "b.pdf"},
+        ),
+        ("/resubmissions/new", {"when": "now", "max_documents": "1"}, {"max_documents": "2"}),
+    ],
+    ids=["by-url", "resubmission"],
+)
+def test_going_back_and_changing_a_form_makes_another_order(idle_desk, client, page, typed, changed):
+    form = form_of(client.get(f"{page}?source=accessful")) | typed
+
+    first, again, other = (client.post(page, data=data) for data in (form, form, form | changed))
+
+    assert form["idempotency_key"]
+    assert [each.status_code for each in (first, again, other)] == [303] * 3
+    assert first.location == again.location != other.location
