@@ -17,7 +17,7 @@ from webapp.queries.destinations import (
     DestinationFilter,
     DestinationItem,
     all_destinations,
-    backlog,
+    count_pending,
     destination_named,
 )
 from webapp.queries.paging import count, page
@@ -39,7 +39,7 @@ def index() -> Response:
     return render(
         "destinations/index.html",
         destinations=[DestinationItem.model_validate(each) for each in found],
-        pending={each.name: capped(backlog(each.id).count) for each in found},
+        pending={each.name: capped(count_pending(each.id)) for each in found},
     )
 
 
@@ -51,7 +51,7 @@ def show(name: str) -> Response:
     return render(
         "destinations/show.html",
         destination=DestinationItem.model_validate(destination),
-        pending=capped(backlog(destination.id).count),
+        pending=capped(count_pending(destination.id)),
         failed=capped(count(failed)),
         deliveries=page(DeliveryFilter.model_validate({"destination": name}), limit=_LATEST).items,
         retry_times=list(accumulate(destination.retry_delays)),

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -45,22 +44,14 @@ def destination_ids(names: Sequence[str]) -> Sequence[int]:
     return db.session.scalars(sa.select(Destination.id).where(Destination.name.in_(names))).all()
 
 
-@dataclass(frozen=True)
-class Backlog:
-    count: int  # `cap + 1` if there are more than `cap`
-    earliest_due_at: datetime | None
-
-
-def backlog(destination_id: int, cap: int = COUNT_CAP) -> Backlog:
-    """The destination's pending deliveries."""
-    count, times = 0, []
+def count_pending(destination_id: int) -> int:
+    """The destination's pending deliveries, or `COUNT_CAP + 1` if there are more than the cap."""
+    count = 0
     for queue in QUEUES:
         due = sa.select(Delivery.next_attempt_at).where(Delivery.destination_id == destination_id, queue)
-        first = due.order_by(Delivery.next_attempt_at).limit(cap + 1).subquery()
-        found, earliest = db.session.execute(sa.select(sa.func.count(), sa.func.min(first.c[0]))).one()
-        count += found
-        times += [earliest] if found else []
-    return Backlog(min(count, cap + 1), min(times, default=None))
+        first = due.order_by(Delivery.next_attempt_at).limit(COUNT_CAP + 1).subquery()
+        count += db.session.execute(sa.select(sa.func.count()).select_from(first)).scalar_one()
+    return min(count, COUNT_CAP + 1)
 
 
 class DestinationItem(Item):

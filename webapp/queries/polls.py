@@ -55,12 +55,6 @@ def watch_of(case_id: int) -> Watch | None:
     return db.session.scalar(sa.select(Watch).where(Watch.case_id == case_id))
 
 
-def latest_poll(case_id: int) -> Poll | None:
-    # "+ 0" keeps the planner on the case's index.
-    query = sa.select(Poll).where(Poll.case_id == case_id).order_by((Poll.id + 0).desc())
-    return db.session.scalar(query.limit(1))
-
-
 def latest_poll_id() -> int:
     return db.session.scalar(sa.select(sa.func.max(Poll.id))) or 0
 

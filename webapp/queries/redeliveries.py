@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from webapp.queries.paging import AnyOf, Condition, Item, ListFilter
 from webapp.queries.redelivery_filter import in_words
-from webapp.store.database import db, rows
+from webapp.store.database import rows
 from webapp.store.models.deliveries import Delivery, DeliveryStatus
 from webapp.store.models.redeliveries import Redelivery, RedeliveryRun, RedeliveryStatus, RunStatus
 
@@ -113,13 +113,6 @@ class RedeliveryFilter(ListFilter[Redelivery]):
 class RunFilter(ListFilter[RedeliveryRun]):
     model = RedeliveryRun
     item = RunItem
-
-
-def upcoming(limit: int = 5) -> Sequence[Redelivery]:
-    """The orders that will run again, soonest first."""
-    is_active = Redelivery.status.in_([RedeliveryStatus.SCHEDULED, RedeliveryStatus.RUNNING])
-    query = sa.select(Redelivery).where(is_active, Redelivery.next_run_at.is_not(None))
-    return db.session.scalars(query.order_by(Redelivery.next_run_at).limit(limit)).all()
 
 
 def describe(redelivery: Redelivery) -> str:

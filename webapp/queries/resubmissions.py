@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -96,9 +96,3 @@ def resubmission_item(row: Resubmission) -> ResubmissionItem:
     derived |= {"waiting": db.session.scalar(waiting), "skipped_by_reason": row.skipped}
     stored = {name: getattr(row, name) for name in ResubmissionItem.model_fields.keys() - derived.keys()}
     return ResubmissionItem.model_validate(stored | derived)
-
-
-def scheduled_resubmissions(limit: int = 100) -> Sequence[Resubmission]:
-    """Those that are scheduled, running or held, soonest first."""
-    query = sa.select(Resubmission).where(Resubmission.status.in_(OPEN_STATUSES))
-    return db.session.scalars(query.order_by(Resubmission.run_at).limit(limit)).all()
