@@ -23,8 +23,9 @@ from webapp.errors import NotFound, Refusal
 from webapp.settings import Settings
 from webapp.store import files, upkeep
 from webapp.store.database import db, file_lock
+from webapp.store.disk import sync
 from webapp.store.engine import SQLITE_FILE, database_url
-from webapp.store.keys import KEY_LOCK, sync
+from webapp.store.keys import KEY_LOCK
 from webapp.store.models.files import StoredFile
 from webapp.store.models.results import Result
 from webapp.store.models.submissions import Original

@@ -10,6 +10,8 @@ from pathlib import Path
 from cryptography.fernet import Fernet, MultiFernet
 from flask import current_app
 
+from webapp.store.disk import sync
+
 KEY_FILE = "secret.key"  # one key, or during a rotation the new one and then the old, a line each
 KEY_LOCK = "key.lock"
 
@@ -52,12 +54,3 @@ def write_key_file(path: Path, *keys: str) -> None:
         os.fsync(file.fileno())
     draft.replace(path)
     sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    """Flushes a file, or a folder's entries, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import IO, Any, Protocol
 
+from webapp.store.disk import sync
 from webapp.text import shown
 
 _PART_BYTES = 5 * 1024 * 1024  # the least that S3 takes
@@ -33,10 +34,10 @@ class Folder:
     def put(self, key: str, draft: Path) -> None:
         path = self._root / key
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        _sync(draft)
+        sync(draft)
         draft.replace(path)
         for folder in (path.parent, self._root):
-            _sync(folder)
+            sync(folder)
 
     def open(self, key: str) -> IO[bytes]:
         return (self._root / key).open("rb")
@@ -48,14 +49,6 @@ class Folder:
         for path in self._root.glob("??/*"):
             with suppress(FileNotFoundError):
                 yield f"{path.parent.name}/{path.name}", datetime.fromtimestamp(path.stat().st_mtime, UTC)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class Bucket:
