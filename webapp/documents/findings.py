@@ -18,7 +18,7 @@ from webapp.store.database import db, find
 from webapp.store.leases import Lease
 from webapp.store.models.cases import Case
 from webapp.store.models.events import Origin
-from webapp.store.models.polls import Poll, Problem, Watch
+from webapp.store.models.polls import Poll, PollProblem, Watch
 from webapp.store.models.results import ResultStatus
 from webapp.store.models.submissions import Submission
 from webapp.text import shown
@@ -59,7 +59,7 @@ def record_status(lease: Lease[Watch], question: Question, status: Status, link:
 
     watch.provider_status, watch.denials = poll.provider_status, 0
     watch.is_history = is_history and status.final
-    if watch.problem is Problem.UNKNOWN_CASE:
+    if watch.problem is PollProblem.UNKNOWN_CASE:
         watch.problem = watch.problem_at = None
     if status.final:
         watch.due_at = None
@@ -89,8 +89,8 @@ def record_failure(lease: Lease[Watch], question: Question, error: ApiError) -> 
     watch.due_at = now + backoff.after_quiet_poll(case.source.reconcile_after_seconds, watch.denials - 1)
     if watch.is_history or case.finished_at or watch.denials >= backoff.MOST_DENIALS:
         watch.due_at = None
-        if not case.finished_at and watch.problem is not Problem.UNKNOWN_CASE:
-            watch.problem, watch.problem_at = Problem.UNKNOWN_CASE, now
+        if not case.finished_at and watch.problem is not PollProblem.UNKNOWN_CASE:
+            watch.problem, watch.problem_at = PollProblem.UNKNOWN_CASE, now
             if watch.is_history:
                 case.handled_at = case.updated_at = now
     return poll
@@ -178,6 +178,6 @@ def _retry(case: Case, watch: Watch, now: datetime) -> None:
 def _notice_stuck(watch: Watch, now: datetime) -> None:
     quiet_for = now - watch.quiet_since
     if quiet_for >= backoff.STUCK_AFTER and watch.problem is None and not watch.is_history:
-        watch.problem, watch.problem_at = Problem.STUCK, now
+        watch.problem, watch.problem_at = PollProblem.STUCK, now
     if quiet_for >= backoff.GIVE_UP_AFTER and watch.quiet_polls + watch.failures >= backoff.LEAST_TRIES:
         watch.due_at = None

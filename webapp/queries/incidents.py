@@ -13,7 +13,7 @@ from webapp.store.database import db
 from webapp.store.models.cases import UNSETTLED, Case
 from webapp.store.models.events import Event
 from webapp.store.models.incidents import Incident, IncidentStatus, Kind
-from webapp.store.models.polls import Problem, Watch
+from webapp.store.models.polls import PollProblem, Watch
 from webapp.store.models.results import Result
 from webapp.store.models.sources import Source
 
@@ -107,7 +107,7 @@ def troubled_cases(
         work.problem_at > counts_from if counts_from else work.problem_at.is_not(None),
         sa.exists().where(Case.id == work.case_id, *unsettled).correlate(work),
     )
-    return troubled.where(Watch.problem == Problem(cause)) if work is Watch else troubled
+    return troubled.where(Watch.problem == PollProblem(cause)) if work is Watch else troubled
 
 
 def cases_of_incident(incident_id: int) -> Condition:

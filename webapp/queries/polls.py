@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from webapp.queries.paging import Item
 from webapp.store.database import db, rows
-from webapp.store.models.polls import Poll, Problem, Watch
+from webapp.store.models.polls import Poll, PollProblem, Watch
 from webapp.store.models.results import Result, ResultStatus
 from webapp.text import plural
 
@@ -22,7 +22,7 @@ class PollItem(Item):
 
 class WatchItem(Item):
     due_at: datetime | None
-    problem: Problem | None
+    problem: PollProblem | None
     problem_at: datetime | None
 
 

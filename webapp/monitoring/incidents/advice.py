@@ -11,7 +11,7 @@ from webapp.providers.facts import CaseState, Reason
 from webapp.queries.incidents import UNHEARD
 from webapp.store.models.access import Role
 from webapp.store.models.incidents import Incident, Kind
-from webapp.store.models.polls import Problem
+from webapp.store.models.polls import PollProblem
 from webapp.store.models.sources import Source
 
 
@@ -91,11 +91,11 @@ def _stuck(incident: Incident, _: object) -> Advice:
             "Their callbacks may have been lost. With an API key, Casehook asks the provider itself.",
             _edit_source(incident, "Add an API key"),
         ),
-        Problem.UNKNOWN_CASE.value: (
+        PollProblem.UNKNOWN_CASE.value: (
             "They may have been deleted, or belong to another API key’s account.",
             poll,
         ),
-        Problem.STUCK.value: (
+        PollProblem.STUCK.value: (
             "They are not moving at the provider. Send a case’s history to its support.",
             poll,
         ),

@@ -9,7 +9,7 @@ from webapp.monitoring.incidents.findings import Cause, Evidence, Finding, Scene
 from webapp.providers import PROVIDERS
 from webapp.queries.incidents import UNHEARD, troubled_cases
 from webapp.store.models.incidents import Kind
-from webapp.store.models.polls import Problem
+from webapp.store.models.polls import PollProblem
 from webapp.store.models.resubmissions import Resubmission, ResubmissionStatus
 from webapp.store.models.sources import Source
 from webapp.store.models.submissions import Submission, SubmissionStatus
@@ -21,8 +21,8 @@ _SHOWN_FOR = timedelta(days=3)
 _SUMMARIES = {
     (Kind.QUOTA_EXCEEDED, ""): "{cases} rejected for quota at {source}",
     (Kind.CASES_FAILED, ""): "{cases} failed at {source}",
-    (Kind.CASES_STUCK, Problem.STUCK.value): "{cases} stuck for hours at {source}",
-    (Kind.CASES_STUCK, Problem.UNKNOWN_CASE.value): "{cases} unknown to the provider of {source}",
+    (Kind.CASES_STUCK, PollProblem.STUCK.value): "{cases} stuck for hours at {source}",
+    (Kind.CASES_STUCK, PollProblem.UNKNOWN_CASE.value): "{cases} unknown to the provider of {source}",
     (Kind.CASES_STUCK, UNHEARD): "No news for hours of {cases} at {source}",
     (Kind.RESULT_NOT_KEPT, ""): "The result of {cases} could not be kept from {source}",
 }

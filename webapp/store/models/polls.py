@@ -25,7 +25,7 @@ class Poll(Row):
     missed_callback_at: Mapped[datetime | None]
 
 
-class Problem(StrEnum):
+class PollProblem(StrEnum):
     UNKNOWN_CASE = "unknown_case"  # the provider does not know it
     STUCK = "stuck"  # it has not moved for hours
 
@@ -53,7 +53,7 @@ class Watch(LeasedRow):
     failures: Mapped[int] = mapped_column(default=0)  # in a row
     denials: Mapped[int] = mapped_column(default=0)  # answers in a row that there is no such case
     # Both are cleared when the case moves or ends.
-    problem: Mapped[Problem | None]
+    problem: Mapped[PollProblem | None]
     problem_at: Mapped[datetime | None]
 
 
