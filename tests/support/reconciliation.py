@@ -5,6 +5,7 @@ from datetime import datetime
 
 from tests.support.waiting import eventually
 from webapp import clock
+from webapp.documents.jobs import JOBS
 
 
 class Provider:
@@ -60,3 +61,11 @@ def wait_until_delivered(api):
 
 def upload(text, **fields):
     return {"file": (io.BytesIO(text.encode() if isinstance(text, str) else text), "cases.csv"), **fields}
+
+
+def do_due_work(app):
+    """Does all the polling and fetching that is due, in place of a worker, and then returns."""
+    with app.app_context():
+        while due := [job for job in reversed(JOBS) if job.has_work()]:
+            for job in due:
+                job.run()

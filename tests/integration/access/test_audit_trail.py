@@ -5,13 +5,12 @@ import inspect
 import json
 from types import CodeType, ModuleType
 
-import click
 import pytest
 
 from tests.support.callbacks import SECRET, accessful
+from tests.support.commands import commands
 from tests.support.upkeep import add_idle_destination, add_submitting_source, keep_result, nowhere, submit
 from webapp.access.audit import audit
-from webapp.cli import casehook
 
 EXEMPT_ROUTES = {
     "/hooks/<path:source>": "the receipt is the record",
@@ -46,16 +45,6 @@ def can_audit(function, seen):
     return any(each is audit or can_audit(each, seen) for each in named if inspect.isfunction(each))
 
 
-def commands(group=casehook, prefix=""):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command.callback
-
-
 @pytest.mark.parametrize("database", ["sqlite"])
 def test_every_changing_or_revealing_route_has_a_way_to_the_audit_log(app):
     unaudited = {
@@ -68,7 +57,7 @@ def test_every_changing_or_revealing_route_has_a_way_to_the_audit_log(app):
 
 
 def test_every_changing_command_has_a_way_to_the_audit_log():
-    changing = {name: callback for name, callback in commands() if not name.endswith(" list")}
+    changing = {name: command.callback for name, command in commands() if not name.endswith(" list")}
     unaudited = {name for name, callback in changing.items() if not can_audit(callback, set())}
     assert unaudited | {"demo"} == set(EXEMPT_COMMANDS)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-from webapp.cli import casehook
+from tests.support.commands import commands
 from webapp.providers import PROVIDERS
 from webapp.providers.facts import Flag, Reason
 from webapp.settings import PREFIX, Settings
@@ -14,16 +14,6 @@ from webapp.settings import PREFIX, Settings
 ROOT = Path(__file__).parents[3]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-
-
-def commands(group=casehook, path=()):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, (*path, name))
-        else:
-            yield " ".join((*path, name)), command
 
 
 def links(page):

@@ -7,7 +7,7 @@ import pytest
 from tests.support.callbacks import accessful
 from tests.support.incidents import click, summaries
 from tests.support.pages import rows_of, text_of
-from webapp.documents.jobs import JOBS
+from tests.support.reconciliation import do_due_work
 from webapp.sandbox import Behaviour, Sandbox, sample_pdf
 from webapp.worker import working
 
@@ -25,10 +25,7 @@ def work(app, later):
 
     def work(**span):
         later(**span)
-        with app.app_context():
-            while due := [job for job in reversed(JOBS) if job.has_work()]:
-                for job in due:
-                    job.run()
+        do_due_work(app)
 
     return work
 

@@ -4,9 +4,8 @@ import pytest
 import time_machine
 
 from tests.support.callbacks import Signed
-from tests.support.reconciliation import Provider
+from tests.support.reconciliation import Provider, do_due_work
 from webapp import clock
-from webapp.documents.jobs import JOBS
 from webapp.sandbox import Behaviour, Sandbox
 
 
@@ -31,15 +30,7 @@ def connect(api, sandbox, make_handler):
 
 @pytest.fixture
 def work(app):
-    """Does all the polling and fetching that is due, in place of a worker, and then returns."""
-
-    def work():
-        with app.app_context():
-            while due := [job for job in reversed(JOBS) if job.has_work()]:
-                for job in due:
-                    job.run()
-
-    return work
+    return lambda: do_due_work(app)
 
 
 @pytest.fixture
