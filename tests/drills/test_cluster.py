@@ -1,4 +1,4 @@
-"""Drill 2: two web nodes and two workers on PostgreSQL, with nodes killed and the database crashed."""
+"""A cluster on PostgreSQL loses nothing while its nodes and its database crash."""
 
 import time
 from datetime import timedelta

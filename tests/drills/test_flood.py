@@ -1,4 +1,4 @@
-"""Drill 5: a flood of unsigned, oversized and stalled requests."""
+"""A flood of unsigned, oversized and stalled requests."""
 
 import itertools
 import resource

@@ -1,4 +1,4 @@
-"""Drill 3: a full disk, simulated by a limit on how far the server's own processes may write into a file."""
+"""A full disk, simulated by a limit on how far the server's own processes may write into a file."""
 
 import resource
 import time

@@ -1,4 +1,4 @@
-"""Drill 6: Schemathesis against the OpenAPI document. It invents URLs, so the server is sealed first."""
+"""Schemathesis against the OpenAPI document. It invents URLs, so the server is sealed first."""
 
 import re
 import subprocess

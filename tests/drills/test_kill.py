@@ -1,4 +1,4 @@
-"""Drill 1: `kill -9` at random moments under load."""
+"""`kill -9` at random moments under load."""
 
 import itertools
 import time

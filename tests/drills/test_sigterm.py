@@ -1,4 +1,4 @@
-"""Drill 4: SIGTERM under load, and during start-up."""
+"""SIGTERM under load, and during start-up."""
 
 import os
 import signal

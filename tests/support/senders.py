@@ -1,4 +1,4 @@
-"""Signs fixtures as each provider would. It shares no code with the product, so that it is a check."""
+"""Signs fixtures as each provider would. Written apart from `webapp`, so that a mistake there shows."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""The one way in: callbacks, recovered receipts and poll results all become events here."""
+"""Makes every event, whether it comes from a callback, a recovered receipt or a poll."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta

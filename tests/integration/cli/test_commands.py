@@ -63,7 +63,7 @@ def test_a_mistake_gets_one_line(cli, arguments, cause):
         ("CASEHOOK_TRUSTED_PROXIES", "nginx"),
     ],
 )
-def test_a_bad_setting_stops_the_start_with_one_line_that_names_it(cli, environment, name, value):
+def test_a_bad_setting_is_refused_by_name_in_one_line(cli, environment, name, value):
     environment[name] = value
     result = cli("serve", "--port", "0")
     assert result.exit_code == 1
