@@ -55,7 +55,7 @@ def test_what_happened_to_this_document(operator, page, api):
     assert api.one("/cases", handled="true")["title"] == "Straße 12.pdf"
 
 
-def test_which_documents_failed_or_were_rejected_for_quota_and_why(operator, page, api, app, site):
+def test_why_did_documents_fail_or_run_out_of_quota(operator, page, api, app, site):
     with app.app_context():
         write_mark(SERVED_URL, site)
     with Sandbox(Behaviour(smartpdf_quota=1)) as sandbox:
@@ -83,7 +83,7 @@ def test_which_documents_failed_or_were_rejected_for_quota_and_why(operator, pag
         assert api.get(f"/cases/{case['id']}")["replaced_by"] == replacement["id"]
 
 
-def test_what_did_our_service_miss_and_how_do_i_send_it_again(operator, page, api, handler):
+def test_how_does_our_service_get_the_events_that_it_missed(operator, page, api, handler):
     api.add_source()
     api.post("/destinations", {"name": "crm", "url": handler.url, "retry_delays": []})
     api.accept(accessful(name="received.pdf"))
