@@ -27,30 +27,27 @@ from webapp.text import plural
 
 _BATCH_RECEIPTS = 200
 _BATCH_SIZE = 4 * MIB
-_SORTED_RECEIPTS = 2000  # each look may read all that are behind, so one serves several batches
+_SORTED_RECEIPTS = 2000  # each look sorts all that are behind, so one serves several batches
 
-_BEHIND = sa.select(Rejection.receipt_id, Rejection.size).join(
-    Source, sa.and_(Source.name == Rejection.source_name, Rejection.judged_version < Source.version)
+# One index look-up for each source. As a join, SQLite would read every rejection on every tick.
+_OLDEST_JUDGE = sa.select(sa.func.min(Rejection.judged_version)).where(Rejection.source_name == Source.name)
+_SOURCES_BEHIND = sa.select(Source.name, Source.version).where(
+    _OLDEST_JUDGE.scalar_subquery() < Source.version
 )
 
 
 def any_behind() -> bool:
-    return bool(rows(_BEHIND.limit(1)))
+    return bool(rows(_SOURCES_BEHIND))
 
 
 def reverify() -> str | None:
     """Judges again the rejected receipts that an older version of their source judged."""
     judged = recovered = 0
-    # Oldest first, so that a case's deliveries are made in the order in which its callbacks came.
-    oldest = _BEHIND.order_by(Rejection.receipt_id).limit(_SORTED_RECEIPTS)
-    while not stopping().is_set() and (behind := rows(oldest)):
-        for receipt_ids in _batches(iter(behind)):
-            recovered += retrying(
-                partial(_judge_again, receipt_ids, Receipt.outcome == Outcome.REJECTED, False)
-            )
-            judged += len(receipt_ids)
-            if stopping().is_set():
-                break
+    for receipt_ids in _batches_behind():
+        if stopping().is_set():
+            break
+        recovered += retrying(partial(_judge_again, receipt_ids, Receipt.outcome == Outcome.REJECTED, False))
+        judged += len(receipt_ids)
     return (
         f"Verified {plural(judged, 'rejected receipt')} again, and recovered {recovered:,}."
         if judged
@@ -80,6 +77,17 @@ def read_again(source: Source, actor: Actor) -> int:
     read = _read_authentic(unreadable, Receipt.outcome == Outcome.UNREADABLE)
     audit(actor, "read unreadable receipts of", "source", source.name, f"{read:,} could be read")
     return read
+
+
+def _batches_behind() -> Iterator[list[int]]:
+    """Sources take turns. Oldest first, so that a case's deliveries are made in the order of its callbacks."""
+    while sources := rows(_SOURCES_BEHIND):
+        for name, version in sources:
+            behind = sa.select(Rejection.receipt_id, Rejection.size).where(
+                Rejection.source_name == name, Rejection.judged_version < version
+            )
+            # "+ 0" keeps the planner on that index, and off a walk of all ids.
+            yield from _batches(iter(rows(behind.order_by(Rejection.receipt_id + 0).limit(_SORTED_RECEIPTS))))
 
 
 def _read_authentic(matching: ReceiptFilter, still: sa.ColumnElement[bool]) -> int:

@@ -8,6 +8,7 @@ import time_machine
 from tests.support.callbacks import SECRET, accessful
 from webapp.intake import recovery
 from webapp.intake.recovery import any_behind, reverify
+from webapp.store.database import db
 
 
 @pytest.fixture
@@ -59,6 +60,25 @@ def test_receipts_are_recovered_in_their_order_of_arrival(app, docs, run_reverif
     docs.post("/sources/docs/secrets", {"secret": "real"})
     run_reverify()
     assert [event["external_id"] for event in docs.items("/events")] == ["c", "b", "a"]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_looking_for_receipts_to_verify_costs_no_more_as_junk_piles_up(app, docs):
+    def steps():
+        taken = []
+        with app.app_context():
+            connection = db.session.connection().connection.driver_connection
+            assert not any_behind()
+            connection.set_progress_handler(lambda: taken.append(1), 1)
+            any_behind()
+            connection.set_progress_handler(None, 1)
+        return len(taken)
+
+    docs.hook(accessful(secret="junk"))
+    with_one = steps()
+    for _ in range(20):
+        docs.hook(accessful(secret="junk"))
+    assert 0 < steps() < with_one + 20
 
 
 def test_a_receipt_is_judged_against_its_arrival_time(docs, run_reverify):
