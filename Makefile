@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # For example: make run ARGS="--port 9000", or make test ARGS="-k sqlite"
 ARGS ?=
+# Without bytecode, each process that a test starts would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test lint drills bench screenshots
 
