@@ -60,8 +60,11 @@ class Writer:
 
     def _run(self) -> None:
         while batch := self._next_batch():
-            with self._app.app_context():
-                self._commit([each for each in batch if each.answer.set_running_or_notify_cancel()])
+            try:
+                with self._app.app_context():
+                    self._commit([each for each in batch if each.answer.set_running_or_notify_cancel()])
+            except Exception:  # closing the session can fail too, and nobody would start another writer
+                log.exception("writer failed")
 
     def _next_batch(self) -> list[_Waiting]:
         """Empty after a quiet spell, which ends the thread. The next callback starts another."""

@@ -211,6 +211,16 @@ def test_one_callback_that_cannot_be_stored_fails_no_other_in_its_batch(app, doc
     assert sorted(case["title"] for case in docs.items("/cases")) == ["a", "b", "c"]
 
 
+def test_the_writer_outlives_an_error_after_its_commit(app, request):
+    @app.teardown_appcontext
+    def fail_in_the_writer(_):
+        if threading.current_thread().name == "writer":
+            raise OSError("the connection is gone")
+
+    docs = request.getfixturevalue("docs")
+    assert [docs.hook(accessful()).status_code for _ in range(2)] == [200, 200]
+
+
 def test_a_callback_that_is_not_confirmed_in_time_gets_503_and_so_does_readiness(app, docs, monkeypatch):
     monkeypatch.setattr(writer, "CONFIRM_SECONDS", 0.3)
     callback = accessful()
