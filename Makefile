@@ -13,8 +13,9 @@ run: .venv/installed
 demo: .venv/installed
 	$(BIN)/casehook demo $(ARGS)
 
+# Four workers even on two cores: the tests spend much of their time waiting for servers.
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=4 --dist=worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
