@@ -1,5 +1,6 @@
 """Each test that uses a database runs on both, and gets a fresh install."""
 
+import gc
 import os
 import secrets
 import shutil
@@ -43,6 +44,12 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith("CASEHOOK_") or name.lower() in ("http_proxy", "all_proxy"):
             del os.environ[name]
+
+
+def pytest_collection_finish():
+    """Full garbage collections would take a third of the time, and each stops the product's threads too."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -58,7 +58,8 @@ class Api:
 
     def accept(self, callback, source="docs"):
         """Sends a callback that must be accepted, and gives its event."""
-        assert json_of(self.hook(callback, source))["outcome"] == "accepted"
+        answer = json_of(self.hook(callback, source))
+        assert answer["outcome"] == "accepted", answer
         return self.get("/events", limit=1)["items"][0]
 
 
