@@ -1,5 +1,6 @@
 """The `casehook` command. A subcommand's module is imported only when it runs."""
 
+import gc
 import pkgutil
 import resource
 import signal
@@ -72,6 +73,7 @@ def main() -> None:
         # Until they have started there is nothing to drain, and a migration under way rolls back.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         _allow_more_open_files()
+        gc.set_threshold(20_000)  # a batch's objects are then gone before a collection looks at them
     casehook(prog_name="casehook")
 
 

@@ -22,6 +22,8 @@ _MAX_WAITING = 4096
 _BATCH_CALLBACKS = 256
 _BATCH_LARGE_BYTES = 2 * 1024 * 1024
 _IDLE_SECONDS = 1.0
+_BURST = 8
+_GATHER_SECONDS = 0.01
 
 log = structlog.get_logger(__name__)
 
@@ -40,6 +42,7 @@ class Writer:
         # Large bodies have a lane of their own, so a flood of them never stands before an ordinary callback.
         self._ordinary: deque[_Waiting] = deque()
         self._large: deque[_Waiting] = deque()
+        self._wake_at_length = 1
         self._thread: threading.Thread | None = None
         self.failed_at: float | None = None
 
@@ -52,7 +55,8 @@ class Writer:
                 waiting.answer.set_result(NOT_CONFIRMED)
                 return waiting.answer
             lane.append(waiting)
-            self._arrival.notify()
+            if len(lane) >= self._wake_at_length:
+                self._arrival.notify()
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="writer", daemon=True)
                 self._thread.start()
@@ -65,6 +69,15 @@ class Writer:
                     self._commit([each for each in batch if each.answer.set_running_or_notify_cancel()])
             except Exception:  # closing the session can fail too, and nobody would start another writer
                 log.exception("writer failed")
+            if len(batch) >= _BURST:
+                self._gather(len(batch))
+
+    def _gather(self, answered: int) -> None:
+        """In a burst, those just answered send again at once. Waiting for them halves the commits."""
+        with self._arrival:
+            self._wake_at_length = min(len(self._ordinary) + answered, _BATCH_CALLBACKS)
+            self._arrival.wait_for(lambda: len(self._ordinary) >= self._wake_at_length, _GATHER_SECONDS)
+            self._wake_at_length = 1
 
     def _next_batch(self) -> list[_Waiting]:
         """Empty after a quiet spell, which ends the thread. The next callback starts another."""

@@ -30,7 +30,7 @@ def verify(
     signed = signature.prefix + body
     key_index = None
     for index, key in enumerate(keys):
-        expected = hmac.digest(key, signed, signature.algorithm)
+        expected = hmac.new(key, signed, signature.algorithm).digest()  # `hmac.digest` gives up the GIL
         for digest in signature.digests:
             if hmac.compare_digest(expected, digest) and key_index is None:
                 key_index = index

@@ -82,6 +82,7 @@ def _load_front(settings: Settings, config: dict[str, object], parent: int) -> F
     app = create_app(settings)
     app.config.update(config)
     threading.Thread(target=keep_beating, args=(app,), name="beat", daemon=True).start()
+    gc.freeze()  # or each full collection would walk the whole application while callbacks wait
     return Front(app)
 
 
