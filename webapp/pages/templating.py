@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +93,13 @@ def in_columns(cells: Markup, columns: Sequence[str]) -> Markup:
 
     def start(found: re.Match[str]) -> str:
         position, column = next(remaining, (None, ""))
-        heading, _, classes = column.partition("|")
-        names = " ".join(filter(None, ["lead" if position == 0 else "", classes, found[1]]))
-        return f"<td{attributes({'class': names or None, 'data-label': heading or None})}"
+        return _cell_start(position == 0, column, found[1])
 
     return Markup(_CELL_START.sub(start, str(cells)))
+
+
+@lru_cache(maxsize=512, typed=True)
+def _cell_start(is_first: bool, column: str, own_classes: str | None) -> str:
+    heading, _, classes = column.partition("|")
+    names = " ".join(filter(None, ["lead" if is_first else "", classes, own_classes]))
+    return f"<td{attributes({'class': names or None, 'data-label': heading or None})}"
