@@ -8,6 +8,7 @@ from tests.support.callbacks import accessful
 from webapp import clock
 from webapp.monitoring.alerts.announcing import announce
 from webapp.monitoring.incidents.tracking import review_incidents
+from webapp.worker import working
 
 
 @pytest.fixture
@@ -15,16 +16,16 @@ def environment(environment):
     return environment | {"CASEHOOK_PUBLIC_URL": "http://localhost"}
 
 
-def test_a_worker_sends_one_message_on_opening_and_one_on_resolving(api, client, on_call, worker):
+def test_a_worker_sends_one_message_on_opening_and_one_on_resolving(app, api, client, on_call):
     for _ in range(3):
         api.accept(accessful("quota_exceeded"))
-    client.post("/jobs/incidents/run")
-    on_call.wait_for(1)
-    incident = api.one("/incidents")
+    with working(app, tick_seconds=0.1):
+        on_call.wait_for(1)
+        incident = api.one("/incidents")
 
-    client.post("/cases/handle", data={"scope": "all", "incident": incident["id"]})
-    client.post("/jobs/incidents/run")
-    on_call.wait_for(2)
+        client.post("/cases/handle", data={"scope": "all", "incident": incident["id"]})
+        client.post("/jobs/incidents/run")
+        on_call.wait_for(2)
 
     opened, resolved = messages(on_call)
     assert (opened["type"], resolved["type"]) == ("failure", "success")

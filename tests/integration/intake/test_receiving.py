@@ -185,6 +185,22 @@ def test_a_failure_before_the_deliveries_stores_nothing_and_the_resend_is_new(ap
     assert count(app, Delivery) == 1
 
 
+def submit(app, sent):
+    headers = {name.lower(): value for name, value in sent.headers.items()}
+    with app.app_context():
+        return shared(writer.Writer).submit(hooks.callback_from("docs", b"", headers, sent.body, None))
+
+
+def test_a_lone_callback_after_a_burst_does_not_wait_for_another_burst(app, docs, monkeypatch):
+    receive, gate = writer.receive, threading.Event()
+    monkeypatch.setattr(writer, "receive", lambda callbacks: gate.wait() and receive(callbacks))
+    burst = [submit(app, accessful()) for _ in range(40)]
+    gate.set()
+    assert {future.result(30).status_code for future in burst} == {200}
+
+    assert submit(app, accessful()).result(30).status_code == 200
+
+
 def test_one_callback_that_cannot_be_stored_fails_no_other_in_its_batch(app, docs, monkeypatch):
     receive, batches, gate = writer.receive, [], threading.Event()
 
@@ -196,14 +212,7 @@ def test_one_callback_that_cannot_be_stored_fails_no_other_in_its_batch(app, doc
         return answers
 
     monkeypatch.setattr(writer, "receive", receive_unless_poisoned)
-    with app.app_context():
-        futures = []
-        for name in ("a", "b", "poison", "c"):
-            sent = accessful(name=name)
-            headers = {key.lower(): value for key, value in sent.headers.items()}
-            futures.append(
-                shared(writer.Writer).submit(hooks.callback_from("docs", b"", headers, sent.body, None))
-            )
+    futures = [submit(app, accessful(name=name)) for name in ("a", "b", "poison", "c")]
     gate.set()
 
     assert [future.result(30).status_code for future in futures] == [200, 200, 503, 200]
