@@ -66,7 +66,7 @@ def _write_histories(folder, cluster, events, destination_url):
 
 def _read(install, label):
     figures = {}
-    for kind, durations in zip(("pages", "search"), reading.measure(install), strict=True):
+    for kind, durations in reading.measure(install).items():
         slowest = sorted(durations, key=durations.get, reverse=True)[:5]
         print(
             f"  slowest of {len(durations)}: "

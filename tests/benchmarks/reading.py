@@ -70,16 +70,19 @@ _FILTERS = {
     ],
 }
 _ITEMS = ["/sources/docs", "/destinations/service", *(f"/{name}/7" for name in _LISTS)]
-_SEARCHES = ["отчёт", "STRASSE", "-4321.pdf", "report", "annual-budget", "no such thing", "100%", "zq"]
+_SEARCHES = ["отчёт", "STRASSE", "-4321.pdf", "report", "annual-budget", "no such thing", "100%"]
+_SHORT_SEARCH = "zq"  # too short for the index, and found nowhere
 _NOT_PAGES = ("/login", "/setup", "/healthz", "/readyz", "/search")
 
 
 def measure(install):
-    """The p95 in milliseconds of each page or list, and of each search."""
-    lists, searches = _paths(install)
+    """The p95 in milliseconds of each page or list, and of each search, by kind."""
+    kinds = _paths(install)
     with install.serving() as server, requests.Session() as browser:
         install.sign_in(browser)
-        return [{path: _p95(browser, server.url + path) for path in paths} for paths in (lists, searches)]
+        return {
+            kind: {path: _p95(browser, server.url + path) for path in paths} for kind, paths in kinds.items()
+        }
 
 
 def _p95(browser, url):
@@ -113,9 +116,13 @@ def _paths(install):
         for query in (*queries, f"cursor={deep[name]}", f"until={long_ago}")
     ]
     both = [prefix + path for path in (*filtered, *_ITEMS) for prefix in ("", "/api/v1")]
-    searches = [
-        f"{place}q={requests.utils.quote(text)}"
-        for text in (*_SEARCHES, an_id, an_id[:8])
-        for place in ("/search?", "/cases?", "/cases?state=completed&", "/api/v1/events?source=docs&")
-    ]
-    return plain + both, searches
+    return {
+        "pages": plain + both,
+        "search": _searches(*_SEARCHES, an_id, an_id[:8]),
+        "short_search": _searches(_SHORT_SEARCH),
+    }
+
+
+def _searches(*texts):
+    places = ("/search?", "/cases?", "/cases?state=completed&", "/events?", "/api/v1/events?source=docs&")
+    return [f"{place}q={requests.utils.quote(text)}" for text in texts for place in places]

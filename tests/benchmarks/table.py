@@ -34,7 +34,11 @@ def _rows(figures, events):
     yield at_most("Arrival to delivery at 200/s, p95", ("steady", "p95_ms"), " ms", 100, 25)
     yield against(f"Stored with {events:,} events, against none", "long", "sqlite", 0.7, 0.9)
     lengths = (("short", events // 10), ("long", events))
-    for kind, label, must, goal in (("pages", "page or list", 100, 30), ("search", "search", 300, 100)):
+    for kind, label, must, goal in (
+        ("pages", "page or list", 100, 30),
+        ("search", "search", 300, 100),
+        ("short_search", "search for two characters", 300, 100),
+    ):
         for database, name in (("sqlite", "SQLite"), ("postgresql", "PostgreSQL")):
             for length, count in lengths:
                 median = figures[f"{database}_{length}", f"{kind}_median_ms"]

@@ -70,8 +70,8 @@ def read_filter(kind: type[Filter], given: MultiDict[str, str], ignore: Collecti
     return kind.from_query(_with_zones(_filled(given, ignore)))
 
 
-def capped(count: int) -> str:
-    return f"{paging.COUNT_CAP:,}+" if count > paging.COUNT_CAP else f"{count:,}"
+def capped(count: int, cap: int = paging.COUNT_CAP) -> str:
+    return f"{cap:,}+" if count > cap else f"{count:,}"
 
 
 def listing(kind: type[ListFilter[Listed]]) -> Listing[Listed]:
@@ -84,10 +84,11 @@ def listing(kind: type[ListFilter[Listed]]) -> Listing[Listed]:
         found = paging.page(matching, cursor, _page_size())
     except (ValidationError, InvalidInput) as error:
         return Listing(args.to_dict(flat=False), error=mistakes(error))
+    cap = paging.SEARCH_COUNT_CAP if matching.search else paging.COUNT_CAP
     return Listing(
         args.to_dict(flat=False),
         found.items,
-        total=capped(paging.count(matching) if cursor or found.next_cursor else len(found.items)),
+        total=capped(paging.count(matching, cap) if cursor or found.next_cursor else len(found.items), cap),
         since=matching.since,
         until=matching.until,
         cursor=cursor,

@@ -18,10 +18,11 @@ from webapp.store.models.sources import Source
 
 def last_callbacks() -> dict[str, datetime | None]:
     """When each source's latest authentic callback arrived, by the source's name."""
+    # Given "=", PostgreSQL would walk back through every source's receipts to reach those of a quiet one.
     latest = sa.select(Receipt.created_at).where(
-        Receipt.source_name == Source.name, Receipt.outcome != Outcome.REJECTED
+        Receipt.source_name.between(Source.name, Source.name), Receipt.outcome != Outcome.REJECTED
     )
-    latest = latest.order_by(Receipt.created_at.desc()).limit(1)
+    latest = latest.order_by(Receipt.source_name.desc(), Receipt.created_at.desc()).limit(1)
     return dict(rows(sa.select(Source.name, latest.scalar_subquery())))
 
 

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-import sqlalchemy as sa
 from pydantic import AliasPath, Field
 
 from webapp.inputs import Id, LongText, Text
@@ -10,7 +9,6 @@ from webapp.queries.incidents import cases_of_incident
 from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
 from webapp.queries.sources import from_sources
 from webapp.store.models.cases import Case, case_key
-from webapp.store.search import contains
 
 
 class CaseItem(Item):
@@ -49,12 +47,13 @@ class CaseFilter(ListFilter[Case]):
     )
     case_ids: AnyOf[Id]
 
+    def searched_texts(self) -> list[str]:
+        return self.q
+
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
         if self.handled is False:
             yield Case.handled_at.is_(None)
-        if self.q:
-            yield sa.or_(*(contains(Case, text) for text in self.q))
         if self.incident:
             yield cases_of_incident(self.incident)
 

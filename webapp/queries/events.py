@@ -10,7 +10,6 @@ from webapp.providers.facts import CaseState
 from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
 from webapp.queries.sources import from_sources
 from webapp.store.models.events import Event, Origin
-from webapp.store.search import contains
 
 
 class EventItem(Item):
@@ -42,12 +41,13 @@ class EventFilter(ListFilter[Event]):
     q: AnyOf[Text] = Field(description="A literal substring of the ids, type, title or error.")
     event_ids: AnyOf[Id]
 
+    def searched_texts(self) -> list[str]:
+        return self.q
+
     def conditions(self) -> Iterator[Condition]:
         yield from super().conditions()
         if self.flagged is False:
             yield Event.flags == 0
-        if self.q:
-            yield sa.or_(*(contains(Event, text) for text in self.q))
 
     def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
 
 import sqlalchemy as sa
@@ -18,11 +19,13 @@ from webapp.store.database import db
 from webapp.store.models.base import Row
 from webapp.store.planning import Condition as Condition
 from webapp.store.planning import count_up_to, led_by_narrowest
+from webapp.store.search import Matches, matches_of_any
 
 Listed = TypeVar("Listed", bound=Row)
 Value = TypeVar("Value")
 
 COUNT_CAP = 10_000
+SEARCH_COUNT_CAP = 500  # a search may read hundreds of rows for each that it counts
 CURSOR_PATTERN = r"^([0-9]{1,17})-([0-9]{1,19})$"
 
 # A repeated filter, which means "or". In JSON, one value may stand without its list. A list that is given
@@ -73,7 +76,21 @@ class ListFilter(Input, Generic[Listed]):
             yield self.model.created_at >= self.since
         if self.until:
             yield self.model.created_at < self.until
-        yield from led_by_narrowest(self.model, self.indexed_conditions())
+        indexed = [*self.indexed_conditions()]
+        if self.search and self.search.are_listed:
+            indexed.append(self.search.condition)
+        elif self.search:
+            yield self.search.condition
+        yield from led_by_narrowest(self.model, indexed)
+
+    def searched_texts(self) -> Sequence[str]:
+        """For a model with a search index: the texts of which a row must hold one."""
+        return ()
+
+    @cached_property
+    def search(self) -> Matches | None:
+        texts = self.searched_texts()
+        return matches_of_any(self.model, texts) if texts else None
 
     def indexed_conditions(self) -> Iterable[Condition]:
         """Those that an index can answer alone. A long list puts them here, and the narrowest is used."""
@@ -116,7 +133,9 @@ def walk(matching: ListFilter[Listed], batch: int = 500) -> Iterator[Listed]:
 
 def count(matching: ListFilter[Any], cap: int | None = COUNT_CAP) -> int:
     """The number of matches, or `cap + 1` if there are more than `cap`."""
-    return count_up_to(matching.model, matching.conditions(), None if cap is None else cap + 1)
+    # A page of a search has just read the newest rows, and found its matches there.
+    order = [matching.model.created_at.desc()] if matching.search else []
+    return count_up_to(matching.model, matching.conditions(), None if cap is None else cap + 1, order)
 
 
 def cursor_after(row: Row) -> str:

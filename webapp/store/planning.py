@@ -1,6 +1,7 @@
 """Chooses a list's index by looking. SQLite knows only averages, so it cannot tell a rare state from a common one."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,6 +24,11 @@ def led_by_narrowest(model: type[Row], indexed: Iterable[Condition]) -> list[Con
     return conditions
 
 
-def count_up_to(model: type[Row], conditions: Iterable[Condition], cap: int | None) -> int:
-    matches = sa.select(sa.literal(1)).select_from(model).where(*conditions).limit(cap).subquery()
-    return db.session.execute(sa.select(sa.func.count()).select_from(matches)).scalar_one()
+def count_up_to(
+    model: type[Row],
+    conditions: Iterable[Condition],
+    cap: int | None,
+    order: Iterable[sa.ColumnElement[Any]] = (),
+) -> int:
+    matches = sa.select(sa.literal(1)).select_from(model).where(*conditions).order_by(*order).limit(cap)
+    return db.session.execute(sa.select(sa.func.count()).select_from(matches.subquery())).scalar_one()

@@ -1,5 +1,8 @@
 """Literal substring search over the `search_text` of cases and events."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import sqlalchemy as sa
 
 from webapp.store.database import db, is_sqlite
@@ -16,20 +19,32 @@ def search_text(*parts: str | None) -> str:
     return fold("\n".join(filter(None, parts)))
 
 
-def contains(model: Searched, query: str) -> sa.ColumnElement[bool]:
-    """The condition may list the matches as of now, so make it afresh for each query."""
-    text = fold(clean(query))
+@dataclass(frozen=True)
+class Matches:
+    """As of now: the condition may leave out rows that are stored later."""
+
+    condition: sa.ColumnElement[bool]
+    are_listed: bool = False  # by id, so that no other row has to be read
+
+
+def matches_of_any(model: Searched, queries: Sequence[str]) -> Matches:
+    found = [_matches(model, fold(clean(query))) for query in queries]
+    return Matches(sa.or_(*(each.condition for each in found)), all(each.are_listed for each in found))
+
+
+def _matches(model: Searched, text: str) -> Matches:
     position = sa.func.instr if is_sqlite() else sa.func.strpos
     holds_it = position(model.search_text, text) > 0
     matches = sa.select(model.id).where(holds_it)
     sample = matches.where(model.id > newest_id(model) - _SAMPLE_ROWS).offset(_FREQUENT).limit(1)
     if db.session.scalar(sample) is not None:
-        return holds_it
+        return Matches(holds_it)
 
     indexed = indexed_up_to(model) if len(text) >= SHORTEST_QUERY else 0
-    tail = matches.where(model.id > indexed).order_by(model.id.desc()).limit(_MOST_LISTED)
+    # "+ 0" lets the table be read forwards, which is quicker, and on PostgreSQL in parallel.
+    tail = matches.where(model.id > indexed).order_by((model.id + 0).desc()).limit(_MOST_LISTED)
     found = {*db.session.scalars(tail), *(indexed_matches(model, text, _MOST_LISTED) if indexed else ())}
     listed = sorted(found, reverse=True)[:_MOST_LISTED]
     if len(listed) < _MOST_LISTED:
-        return model.id.in_(listed)
-    return sa.and_(model.id + 0 <= listed[0], holds_it)
+        return Matches(model.id.in_(listed) if listed else sa.false(), are_listed=True)
+    return Matches(sa.and_(model.id + 0 <= listed[0], holds_it))

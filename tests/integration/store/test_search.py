@@ -2,7 +2,9 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.callbacks import accessful
+from tests.support.pages import text_of
 from tests.support.waiting import eventually
+from webapp.queries import paging
 from webapp.store import search, search_index
 from webapp.store.database import change
 from webapp.store.models.cases import Case
@@ -72,3 +74,19 @@ def test_more_matches_than_can_be_listed_are_all_found(app, api, monkeypatch):
         if number == 4:
             index_everything(app)
     assert titles(api, "batch") == [f"batch-{number}" for number in reversed(range(7))]
+
+
+@pytest.mark.parametrize("most_listed", [2, 100])
+def test_a_search_combines_with_filters_and_its_count_is_capped(client, api, monkeypatch, most_listed):
+    monkeypatch.setattr(search, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(paging, "SEARCH_COUNT_CAP", 3)
+    api.add_source()
+    for number, status in enumerate(["failed", "completed", "failed", "completed", "completed"]):
+        api.accept(accessful(status, name=f"batch-{number}"))
+    api.accept(accessful("failed", name="other"))
+
+    found = api.items("/cases", q=["batch", "absent"], state="failed", source="docs")
+    assert [case["title"] for case in found] == ["batch-2", "batch-0"]
+    assert api.items("/cases", q="absent", state="failed") == []
+    for query, total in {"q=batch": "3+", "q=batch&state=completed": "3", "source=docs": "6"}.items():
+        assert f" {total} cases, newest first" in text_of(client.get(f"/cases?limit=1&{query}"))

@@ -12,7 +12,7 @@ from webapp.queries.cases import CaseFilter
 from webapp.queries.paging import Condition
 from webapp.queries.resubmissions import Skip
 from webapp.queries.sources import all_sources
-from webapp.store.database import db, find
+from webapp.store.database import db, find, rows
 from webapp.store.models.cases import Case
 from webapp.store.models.submissions import Original, Submission, SubmissionStatus
 
@@ -58,21 +58,17 @@ def skip_reason() -> sa.ColumnElement[str | None]:
 
 def choose(matching: CaseFilter, most: int) -> Choice:
     conditions, reason = list(matching.conditions()), skip_reason()
-    in_state = Case.state.in_(RESUBMITTABLE)
-    ready = sa.select(Case.id, Case.source_id).where(*conditions, in_state, reason.is_(None))
-    cases = [
-        (row.id, row.source_id)
-        for row in db.session.execute(ready.order_by(Case.created_at, Case.id).limit(most))
-    ]
-
     reasons = (
         sa.select(reason.label("reason")).select_from(Case).where(*conditions).limit(MOST_COUNTED).subquery()
     )
-    counts: Counter[str] = Counter()
-    for word, count in db.session.execute(
-        sa.select(reasons.c.reason, sa.func.count()).group_by(reasons.c.reason)
-    ):
-        counts[word or Skip.OVER_CAP.value] = count if word else count - len(cases)
+    word = sa.func.coalesce(reasons.c.reason, Skip.OVER_CAP.value).label("word")
+    counts = Counter(dict(rows(sa.select(word, sa.func.count()).group_by("word"))))
+    if not counts[Skip.OVER_CAP.value] and counts.total() < MOST_COUNTED:
+        return Choice([], dict(counts))
+
+    ready = sa.select(Case.id, Case.source_id).where(*conditions, qualifies(), reason.is_(None))
+    cases = [(row.id, row.source_id) for row in rows(ready.order_by(Case.created_at, Case.id).limit(most))]
+    counts[Skip.OVER_CAP.value] -= len(cases)
     return Choice(cases, dict(+counts))
 
 
