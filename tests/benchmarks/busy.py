@@ -11,7 +11,7 @@ from tests.benchmarks.load import percentile, steady
 from tests.support.waiting import eventually
 from webapp import clock
 
-_OLDEST_BODY = "SELECT min(id) FROM bodies"
+_OLDEST_BODY = "SELECT min(created_at) FROM events WHERE body_id IS NOT NULL"
 
 
 def p99_ms(install, seconds):

@@ -24,6 +24,7 @@ _BATCH_LARGE_BYTES = 2 * 1024 * 1024
 _IDLE_SECONDS = 1.0
 _BURST = 8
 _GATHER_SECONDS = 0.01
+_BUSY_SECONDS = 0.05
 
 log = structlog.get_logger(__name__)
 
@@ -44,11 +45,16 @@ class Writer:
         self._large: deque[_Waiting] = deque()
         self._wake_at_length = 1
         self._thread: threading.Thread | None = None
+        self._busy_until = 0.0
         self.failed_at: float | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return time.monotonic() < self._busy_until
 
     def submit(self, callback: Callback | None) -> Future[Answer]:
         """The future gives the answer once it is on disk. Wait no longer than `CONFIRM_SECONDS` for it."""
-        waiting = _Waiting(callback)
+        waiting, self._busy_until = _Waiting(callback), time.monotonic() + _BUSY_SECONDS
         lane = self._large if callback and len(callback.body or b"") > LARGE_BODY else self._ordinary
         with self._arrival:
             if len(lane) >= _MAX_WAITING:

@@ -9,7 +9,7 @@ from webapp.store.jobs import stopping
 
 Result = TypeVar("Result")
 
-_AIM_SECONDS = 0.05
+_AIM_SECONDS = 0.02
 _REST_FACTOR = 3
 # Below this a commit costs more than its rows, so on a slow disk smaller batches would only get less done.
 _SMALLEST, _LARGEST = 50, 500

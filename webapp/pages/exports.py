@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -11,12 +12,16 @@ from flask import Blueprint, Response, request, stream_with_context
 from pydantic import BaseModel
 
 from webapp import clock
+from webapp.intake.writer import Writer
 from webapp.pages.lists import read_filter
 from webapp.queries.paging import ListFilter, walk
+from webapp.store.install import shared
 from webapp.store.models.access import Role
 from webapp.web.guard import requires
 
 _CHUNK_CHARACTERS = 64 * 1024
+_ROWS_PER_READ = 200
+_REST_PER_WORK = 3
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -32,7 +37,7 @@ def add_exports(
     @blueprint.get(f"{path}.<any(csv, jsonl):extension>", endpoint=f"export_{path.rsplit('/')[-1]}")
     @requires(role)
     def export(extension: str) -> Response:
-        rows = walk(read_filter(kind, request.args, ignore=("cursor", "limit")))
+        rows = walk(read_filter(kind, request.args, ignore=("cursor", "limit")), batch=_ROWS_PER_READ)
         items = map(to_item or kind.item.model_validate, rows)
         name = path.rsplit("/")[-1]
         if extension == "jsonl":
@@ -72,9 +77,20 @@ def _cell(value: Any) -> Any:
 
 
 def _download(filename: str, mimetype: str, lines: Iterable[str]) -> Response:
-    response = Response(stream_with_context(_in_chunks(lines)), mimetype=mimetype)
+    response = Response(stream_with_context(_in_chunks(_giving_way(lines))), mimetype=mimetype)
     response.headers.set("Content-Disposition", "attachment", filename=filename)
     return response
+
+
+def _giving_way(lines: Iterable[str]) -> Iterator[str]:
+    """Rests while callbacks arrive. They share this process, and would queue behind every line."""
+    writer, rested_at = shared(Writer), time.thread_time()
+    for number, line in enumerate(lines, 1):
+        yield line
+        if number % _ROWS_PER_READ == 0:
+            if writer.is_busy:
+                time.sleep((time.thread_time() - rested_at) * _REST_PER_WORK)
+            rested_at = time.thread_time()
 
 
 def _in_chunks(lines: Iterable[str]) -> Iterator[str]:

@@ -3,9 +3,10 @@
 import fcntl
 import random
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,6 +26,8 @@ _AFTER_COMMIT = "after_commit"  # present in `session.info` exactly while a tran
 _RACE_TRIES = 6
 _DEADLOCK, _UNIQUE_VIOLATION = "40P01", "23505"
 
+_thread_locks: dict[str, threading.Lock] = {}
+
 
 def is_sqlite() -> bool:
     return db.engine.name == "sqlite"
@@ -38,8 +41,12 @@ def file_lock(path: Path) -> Iterator[None]:
         yield
 
 
-def _write_turn() -> AbstractContextManager[None]:
-    return file_lock(Path(f"{db.engine.url.database}.lock")) if is_sqlite() else nullcontext()
+@contextmanager
+def _write_turn() -> Iterator[None]:
+    """A process sends one thread at a time to the file lock, so a callback never queues behind all the worker's."""
+    path = f"{db.engine.url.database}.lock"
+    with _thread_locks.setdefault(path, threading.Lock()), file_lock(Path(path)):
+        yield
 
 
 @contextmanager
@@ -56,7 +63,7 @@ def transaction() -> Iterator[Session]:
     session.rollback()
     callbacks: list[Callable[[], None]] = []
     connection = session.connection()
-    with _write_turn():
+    with _write_turn() if is_sqlite() else nullcontext():
         session.expire_all()
         session.info[_AFTER_COMMIT] = callbacks
         try:
