@@ -41,8 +41,9 @@ def main(events, rounds, seconds, folder):
             measured.append(intake.one_round(folder, cluster, seconds, histories))
         figures |= {key: statistics.median(each[key] for each in measured) for key in measured[0]}
 
-        print("Callbacks during an export, a prune and a redelivery", flush=True)
-        figures["busy", "p99_ms"] = busy.p99_ms(histories["long"], seconds)
+        if events >= busy.FEWEST_EVENTS:
+            print("Callbacks during an export, a prune and a redelivery", flush=True)
+            figures["busy", "p99_ms"] = busy.p99_ms(histories["long"], seconds)
     print_table(figures, events)
 
 

@@ -11,6 +11,8 @@ from tests.benchmarks.load import percentile, steady
 from tests.support.waiting import eventually
 from webapp import clock
 
+FEWEST_EVENTS = 1_000_000  # with fewer, the background work may end before the callbacks do
+
 _OLDEST_BODY = "SELECT min(created_at) FROM events WHERE body_id IS NOT NULL"
 
 

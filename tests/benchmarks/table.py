@@ -44,9 +44,9 @@ def _rows(figures, events):
                 median = figures[f"{database}_{length}", f"{kind}_median_ms"]
                 text = f"Slowest {label}, p95, {count:,} events on {name} (median {median:.0f} ms)"
                 yield at_most(text, (f"{database}_{length}", f"{kind}_worst_ms"), " ms", must, goal)
-    yield at_most(
-        "p99 answer at 200/s during an export, a prune and a redelivery", ("busy", "p99_ms"), " ms", 250, 50
-    )
+    if ("busy", "p99_ms") in figures:
+        text = "p99 answer at 200/s during an export, a prune and a redelivery"
+        yield at_most(text, ("busy", "p99_ms"), " ms", 250, 50)
     for contender, count in (("forwarding", 0), *lengths):
         yield at_most(f"Memory under load, from {count:,} events", (contender, "memory_mb"), " MB", 400, 200)
     yield at_most("Disk per event, with a receipt and a delivery", ("forwarding", "disk_kb"), " KB", 3, 1.5)
