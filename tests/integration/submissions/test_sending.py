@@ -1,6 +1,8 @@
 """Each answer that a provider can give to a document."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 from tests.support.deliveries import add_destination
 from tests.support.submissions import hash_of
 from tests.support.waiting import eventually
+from webapp.documents.submissions import sending
 from webapp.sandbox import sample_pdf
 
 
@@ -232,3 +235,17 @@ def test_only_a_submission_that_has_not_left_can_be_canceled(idle_desk, api, san
         idle_desk.becomes(leaving, "sent")
 
     assert sandbox.record.billed == {hash_of("silent-stuck.pdf"): 1}
+
+
+def test_senders_that_race_take_no_more_than_a_sources_share(app, idle_desk, monkeypatch):
+    for number in range(8):
+        idle_desk.submit(f"{number}.pdf", "accessful")
+    claim = sending.claim
+    monkeypatch.setattr(sending, "claim", lambda *given, **more: time.sleep(0.05) or claim(*given, **more))
+
+    def take(_):
+        with app.app_context():
+            return len(sending._claim_next())
+
+    with ThreadPoolExecutor(8) as senders:
+        assert sum(senders.map(take, range(8))) == sending.AT_ONCE_PER_SOURCE

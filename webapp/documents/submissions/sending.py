@@ -28,7 +28,7 @@ from webapp.providers.api import (
 )
 from webapp.queries.paging import Condition
 from webapp.queries.sources import hook_url
-from webapp.store.database import db, find, is_outage, retrying, rows, transaction
+from webapp.store.database import db, find, is_outage, is_sqlite, retrying, rows, transaction
 from webapp.store.files import StorageFailed
 from webapp.store.install import public_url, shared
 from webapp.store.jobs import Crew, stopping
@@ -40,6 +40,7 @@ from webapp.text import plural
 AT_ONCE_PER_SOURCE = 4
 _CREW_SIZE = 12
 _KEEP_ANSWER_SECONDS = 120
+_CLAIMING_LOCK = int.from_bytes(b"sending")
 
 _CUT_OFF = "Casehook stopped during the call, so it is not known whether the provider took the document."
 _ANY_DUE = sa.select(Submission.id).where(Submission.due_at <= sa.bindparam("now")).limit(1)
@@ -63,6 +64,14 @@ def _ready() -> list[Condition]:
     return [Submission.due_at <= now, Submission.source_id.not_in(busy)]
 
 
+def _claim_next() -> list[Lease[Submission]]:
+    """Senders take turns to count and claim, or two could both take a source's last place."""
+    with transaction() as session:
+        if not is_sqlite():
+            session.execute(sa.select(sa.func.pg_advisory_xact_lock(_CLAIMING_LOCK)))
+        return claim(Submission, *_ready(), order_by=Submission.due_at)
+
+
 def has_work() -> bool:
     any_due = shared(_crew).free > 0 and bool(rows(_ANY_DUE, now=clock.now()))
     return any_due and is_claimable(Submission, *_ready())
@@ -70,7 +79,7 @@ def has_work() -> bool:
 
 def start_due() -> str | None:
     crew, started = shared(_crew), 0
-    while crew.free and (leases := claim(Submission, *_ready(), order_by=Submission.due_at)):
+    while crew.free and (leases := _claim_next()):
         crew.start(leases[0], _send_while_due)
         started += 1
     return f"Started sending {plural(started, 'document')}" if started else None
@@ -80,7 +89,7 @@ def _send_while_due(first: Lease[Submission]) -> None:
     """Goes on to the next without waiting for the clock's tick."""
     send(first)
     first.release()
-    while not stopping().is_set() and (leases := claim(Submission, *_ready(), order_by=Submission.due_at)):
+    while not stopping().is_set() and (leases := _claim_next()):
         with leases[0] as lease:
             send(lease)
 
