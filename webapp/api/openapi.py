@@ -78,6 +78,7 @@ class _Document:
             "responses": {
                 **{str(status): self._answer(model) for model, status in operation.statuses.items()},
                 "414": {"description": "The URL is over 64 KiB. The HTTP server refuses it, with no body."},
+                "431": {"description": "The URL and headers are over 128 KiB. Refused in the same way."},
                 "default": {"description": "A problem.", "content": {MEDIA_TYPE: {"schema": failure}}},
             },
         }
