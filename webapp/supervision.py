@@ -1,7 +1,8 @@
-"""Ties a child process to its parent, so that `kill -9` on `serve` leaves nothing behind to hold its port."""
+"""Makes sure that a process ends when it should."""
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -9,7 +10,22 @@ PARENT_VARIABLE = "_CASEHOOK_PARENT"
 _GRACE_SECONDS = 12
 
 
+def exit_on_sigterm() -> None:
+    """Python drops an exit that is raised inside a finalizer. The signal is then sent again."""
+
+    def signal_again(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is SystemExit:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            sys.__unraisablehook__(dropped)
+
+    sys.unraisablehook = signal_again
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
 def stop_with_parent(parent: int) -> None:
+    """So that `kill -9` on `serve` leaves nothing behind to hold its port."""
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)

@@ -12,6 +12,7 @@ import click
 
 from webapp import __version__
 from webapp.errors import Refusal
+from webapp.supervision import exit_on_sigterm
 
 COMMANDS = {
     "serve": "serve:serve",
@@ -71,7 +72,7 @@ def casehook() -> None:
 def main() -> None:
     if _RUN_UNTIL_STOPPED.intersection(sys.argv[1:2]):
         # Until they have started there is nothing to drain, and a migration under way rolls back.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        exit_on_sigterm()
         _allow_more_open_files()
         gc.set_threshold(20_000)  # a batch's objects are then gone before a collection looks at them
     casehook(prog_name="casehook")
