@@ -11,6 +11,11 @@ _GRACE_SECONDS = 12
 
 
 def exit_on_sigterm() -> None:
+    """For a process with nothing to clean up. An exception could be dropped or logged wherever it lands."""
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
+
+def unwind_on_sigterm() -> None:
     """Python drops an exit that is raised inside a finalizer. The signal is then sent again."""
 
     def signal_again(dropped: "sys.UnraisableHookArgs") -> None:

@@ -3,7 +3,6 @@
 import gc
 import pkgutil
 import resource
-import signal
 import sys
 from contextlib import suppress
 from typing import Any

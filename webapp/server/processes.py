@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from webapp.logs import configure_logs
 from webapp.monitoring.downtime import keep_beating
 from webapp.server.front import Front
 from webapp.settings import Settings
-from webapp.supervision import PARENT_VARIABLE, stop_with_parent
+from webapp.supervision import PARENT_VARIABLE, exit_on_sigterm, stop_with_parent
 
 _WEB_DRAIN_SECONDS = 8
 _WORKER_DRAIN_SECONDS = 12
@@ -76,7 +75,7 @@ def serve(
 
 def _load_front(settings: Settings, config: dict[str, object], parent: int) -> Front:
     # Until Granian's own handler is in place there is nothing to drain.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    exit_on_sigterm()
     stop_with_parent(parent)
     configure_logs(settings.log_level)
     app = create_app(settings)

@@ -12,6 +12,7 @@ import click
 from webapp.cli.serve import served_url
 from webapp.server import processes
 from webapp.settings import PREFIX, load_settings
+from webapp.supervision import unwind_on_sigterm
 
 
 @click.command()
@@ -21,6 +22,7 @@ from webapp.settings import PREFIX, load_settings
 def demo(port: int) -> None:
     """Try Casehook on a throwaway database, with made-up traffic."""
     address = processes.claim_address("127.0.0.1", port)
+    unwind_on_sigterm()
     with tempfile.TemporaryDirectory(prefix="casehook-demo-") as folder:
         _forget_settings(folder)
         click.echo("Writing a week of history…")
