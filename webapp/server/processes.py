@@ -70,7 +70,12 @@ def serve(
     )
     gc.freeze()  # what is imported so far then stays shared with the forked web processes
     with _worker_process(lambda: server.interrupt_signal) if with_worker else nullcontext():
-        server.serve(target_loader=partial(_load_front, settings, config, os.getpid()), wrap_loader=False)
+        try:
+            server.serve(target_loader=partial(_load_front, settings, config, os.getpid()), wrap_loader=False)
+        except SystemExit:
+            # A signal to the whole group can end a web process first, which Granian takes for a crash.
+            if not server.interrupt_signal:
+                raise
 
 
 def _load_front(settings: Settings, config: dict[str, object], parent: int) -> Front:
