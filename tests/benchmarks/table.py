@@ -47,8 +47,9 @@ def _rows(figures, events):
     if ("busy", "p99_ms") in figures:
         text = "p99 answer at 200/s during an export, a prune and a redelivery"
         yield at_most(text, ("busy", "p99_ms"), " ms", 250, 50)
-    for contender, count in (("forwarding", 0), *lengths):
+    for contender, count in (("sqlite", 0), *lengths):
         yield at_most(f"Memory under load, from {count:,} events", (contender, "memory_mb"), " MB", 400, 200)
+    yield at_most("Memory while also delivering", ("forwarding", "memory_mb"), " MB", 400, 200)
     yield at_most("Disk per event, with a receipt and a delivery", ("forwarding", "disk_kb"), " KB", 3, 1.5)
     yield at_most(f"Start to ready, {events:,} events", ("long", "seconds_to_ready"), " s", 5, 2)
 
