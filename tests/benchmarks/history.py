@@ -9,6 +9,7 @@ import sqlalchemy as sa
 import time_machine
 
 from tests.benchmarks.installs import ACTOR
+from tests.support.arrivals import arrived
 from tests.support.callbacks import SECRET, accessful
 from webapp import clock
 from webapp.delivery.destinations import (
@@ -17,7 +18,6 @@ from webapp.delivery.destinations import (
     create_destination,
     update_destination,
 )
-from webapp.hooks import callback_from
 from webapp.intake.receive import receive
 from webapp.intake.sources import NewSource, create_source
 from webapp.monitoring.schedule import ALL_JOBS
@@ -70,9 +70,7 @@ def _callbacks(cases):
             sent.append(sent[-1])
         if number % 5000 == 0:
             sent.append(accessful(secret="a mistyped secret"))
-        for each in sent:
-            headers = {name.lower(): value for name, value in each.headers.items()}
-            yield callback_from(source, b"", headers, each.body, "127.0.0.1")
+        yield from (arrived(each, source) for each in sent)
 
 
 def _finish_deliveries():

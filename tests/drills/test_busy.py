@@ -12,10 +12,10 @@ import time_machine
 
 from tests.drills.reckoning import assert_delivered, assert_stored_once, column
 from tests.drills.watching import MIB, disk, peaks
+from tests.support.arrivals import arrived
 from tests.support.callbacks import accessful
 from tests.support.waiting import eventually
 from webapp import clock
-from webapp.hooks import callback_from
 from webapp.intake.receive import receive
 from webapp.store.database import transaction
 
@@ -28,11 +28,6 @@ BATCH = 500
 
 def write_old_cases(app, count, name="report.pdf"):
     """Each is four rows: a body, a receipt, an event and a case."""
-
-    def arrived(callback):
-        headers = {header.lower(): value for header, value in callback.headers.items()}
-        return callback_from("docs", b"", headers, callback.body, "127.0.0.1")
-
     with app.app_context(), time_machine.travel(clock.now() - timedelta(days=400)):
         for _ in range(count // BATCH):
             with transaction():

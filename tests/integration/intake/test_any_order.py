@@ -3,8 +3,8 @@ import itertools
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support.arrivals import arrived
 from tests.support.callbacks import accessful
-from webapp import hooks
 from webapp.intake.receive import receive
 from webapp.store.database import transaction
 
@@ -37,14 +37,7 @@ def test_any_order_repetition_and_batching_of_events_gives_one_state(app, docs, 
             size = data.draw(st.integers(1, len(arrivals)))
             batch, arrivals = arrivals[:size], arrivals[size:]
             with transaction():
-                receive(
-                    [
-                        hooks.callback_from(
-                            "docs", b"", {k.lower(): v for k, v in each.headers.items()}, each.body, None
-                        )
-                        for each in batch
-                    ]
-                )
+                receive([arrived(each, address=None) for each in batch])
 
     stored = docs.one("/cases", external_id=case)
     assert stored["state"] == expected_state(events)

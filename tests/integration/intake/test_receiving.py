@@ -11,8 +11,8 @@ import pytest
 import sqlalchemy as sa
 import time_machine
 
+from tests.support.arrivals import arrived
 from tests.support.callbacks import SECRET, Signed, accessful, smartpdf
-from webapp import hooks
 from webapp.intake import events, writer
 from webapp.store.database import db, transaction
 from webapp.store.install import shared
@@ -186,9 +186,8 @@ def test_a_failure_before_the_deliveries_stores_nothing_and_the_resend_is_new(ap
 
 
 def submit(app, sent):
-    headers = {name.lower(): value for name, value in sent.headers.items()}
     with app.app_context():
-        return shared(writer.Writer).submit(hooks.callback_from("docs", b"", headers, sent.body, None))
+        return shared(writer.Writer).submit(arrived(sent, address=None))
 
 
 def test_a_lone_callback_after_a_burst_does_not_wait_for_another_burst(app, docs, monkeypatch):
