@@ -1,18 +1,62 @@
 """Makes sure that a process ends when it should."""
 
+import math
 import os
 import signal
 import sys
 import threading
 import time
+from functools import partial
 
 PARENT_VARIABLE = "_CASEHOOK_PARENT"
 _GRACE_SECONDS = 12
+_LOOK_SECONDS = 0.1
+
+
+class SignalledEvent(threading.Event):
+    """An event that a signal handler can set, for the main thread to wait on.
+
+    Python runs handlers only while the main thread is awake, so a plain event's endless wait can sleep through
+    a signal. Its `set` also takes a lock that the interrupted thread may hold.
+    """
+
+    _raised = False
+
+    def is_set(self) -> bool:
+        return self._raised
+
+    def set(self) -> None:
+        self._raised = True
+
+    def clear(self) -> None:
+        self._raised = False
+
+    def wait(self, timeout: float | None = None) -> bool:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self.is_set() and time.monotonic() < deadline:
+            time.sleep(_LOOK_SECONDS)
+        return self.is_set()
+
+
+def stop_requested() -> SignalledEvent:
+    """Set by the next SIGTERM or Ctrl+C."""
+    stop = SignalledEvent()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
 
 
 def exit_on_sigterm() -> None:
     """For a process with nothing to clean up. An exception could be dropped or logged wherever it lands."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
+
+def exit_forks_on_sigterm() -> None:
+    """A forked child starts with its parent's handler, so the signal is held back until that is replaced."""
+    hold = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+    release = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=exit_on_sigterm)
+    os.register_at_fork(after_in_child=release)
 
 
 def unwind_on_sigterm() -> None:
@@ -33,7 +77,7 @@ def stop_with_parent(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(0.1)
+            time.sleep(_LOOK_SECONDS)
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(_GRACE_SECONDS)
         os._exit(1)

@@ -1,13 +1,13 @@
 """`casehook sandbox`: the stand-in providers alone."""
 
 import os
-import signal
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import click
+
+from webapp.supervision import stop_requested
 
 
 def _share(name: str, text: str, **extra: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -52,9 +52,7 @@ def sandbox(port: int, quota: int | None, **options: Any) -> None:
         raise click.BadParameter(
             problem["msg"], param_hint=f"--{problem['loc'][0]}".replace("_", "-")
         ) from None
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = stop_requested()
     with ExitStack() as stack:
         try:
             running = stack.enter_context(Sandbox(behaviour, port))

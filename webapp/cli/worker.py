@@ -1,12 +1,10 @@
 import gc
 import os
-import signal
-import threading
 
 import click
 
 from webapp.cli.context import opened
-from webapp.supervision import PARENT_VARIABLE, stop_with_parent
+from webapp.supervision import PARENT_VARIABLE, stop_requested, stop_with_parent
 from webapp.worker import working
 
 
@@ -15,10 +13,8 @@ def worker() -> None:
     """Run deliveries and scheduled jobs only."""
     if parent := os.environ.get(PARENT_VARIABLE):
         stop_with_parent(int(parent))
-    stop = threading.Event()
     with opened() as app:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: stop.set())
+        stop = stop_requested()
     gc.freeze()
     with working(app):
         stop.wait()

@@ -23,7 +23,7 @@ from webapp.logs import configure_logs
 from webapp.monitoring.downtime import keep_beating
 from webapp.server.front import Front
 from webapp.settings import Settings
-from webapp.supervision import PARENT_VARIABLE, exit_on_sigterm, stop_with_parent
+from webapp.supervision import PARENT_VARIABLE, SignalledEvent, exit_forks_on_sigterm, stop_with_parent
 
 _WEB_DRAIN_SECONDS = 8
 _WORKER_DRAIN_SECONDS = 12
@@ -68,6 +68,8 @@ def serve(
         log_level=LogLevels.error,
         log_dictconfig=_GRANIAN_LOGS,
     )
+    server.main_loop_interrupt = SignalledEvent()
+    exit_forks_on_sigterm()  # until Granian's own handler is in place there is nothing to drain
     gc.freeze()  # what is imported so far then stays shared with the forked web processes
     with _worker_process(lambda: server.interrupt_signal) if with_worker else nullcontext():
         try:
@@ -79,8 +81,6 @@ def serve(
 
 
 def _load_front(settings: Settings, config: dict[str, object], parent: int) -> Front:
-    # Until Granian's own handler is in place there is nothing to drain.
-    exit_on_sigterm()
     stop_with_parent(parent)
     configure_logs(settings.log_level)
     app = create_app(settings)
