@@ -28,6 +28,7 @@ SPAN = timedelta(days=365)
 BATCH = 500
 RARE_TITLE = "Годовой ОТЧЁТ Straße.pdf"
 _OUTCOMES = {"completed": 9600, "failed": 300, "quota_exceeded": 99, "canceled": 1}
+_SUBSCRIPTIONS = {"service": ["docs", "retired"], "archive": ["retired"], "legacy": ["former"]}
 _WORDS = "annual report invoice contract minutes policy brochure manual budget tender notice form".split()  # noqa: SIM905
 
 
@@ -35,12 +36,14 @@ def write_history(install, events, destination_url):
     """Two events a case, each with a receipt, a delivery and an attempt.
 
     What a rare filter finds lies at the oldest end: the source `retired`, its destination `archive` and `RARE_TITLE`.
+    The source `former` and its destination `legacy` have the oldest tenth: many rows, but none that are recent.
     """
     end = clock.now() - timedelta(minutes=5)
     with install.opened():
         with time_machine.travel(end - SPAN) as traveller:
-            create_source(NewSource(name="retired", provider="accessful", secret=SECRET), ACTOR)
-            for name, sources in (("service", []), ("archive", ["retired"])):
+            for name in ("retired", "former"):
+                create_source(NewSource(name=name, provider="accessful", secret=SECRET), ACTOR)
+            for name, sources in _SUBSCRIPTIONS.items():
                 create_destination(NewDestination(name=name, url=destination_url, sources=sources), ACTOR)
             callbacks = _callbacks(events // 2)
             for written in range(0, events, BATCH):
@@ -62,7 +65,8 @@ def write_history(install, events, destination_url):
 def _callbacks(cases):
     chance = random.Random(1)
     for number in range(cases):
-        case, source = str(uuid.UUID(int=chance.getrandbits(128))), "retired" if number < 20 else "docs"
+        case = str(uuid.UUID(int=chance.getrandbits(128)))
+        source = "retired" if number < 20 else "former" if number < cases // 10 else "docs"
         title = "-".join(chance.sample(_WORDS, 2)) + f"-{number}.pdf" if number else RARE_TITLE
         (outcome,) = chance.choices(list(_OUTCOMES), list(_OUTCOMES.values()))
         sent = [accessful(status, case=case, name=title) for status in ("running", outcome)]

@@ -30,6 +30,9 @@ _FILTERS = {
         "state=completed&state=failed",
         "source=retired",
         "source=retired&state=completed",
+        "source=former",
+        "source=former&state=failed",
+        "source=former&source=retired",
         "source=docs&state=canceled",
         "source=docs&source=retired",
         "handled=true",
@@ -42,6 +45,9 @@ _FILTERS = {
         "origin=reconciled",
         "source=retired",
         "source=retired&type=case.running",
+        "source=former",
+        "source=former&type=case.running",
+        "source=former&source=retired",
         "source=docs&type=case.canceled",
         "source=docs&origin=reconciled",
         "flagged=true",
@@ -55,6 +61,8 @@ _FILTERS = {
         "reason=bad_signature",
         "source=retired",
         "source=retired&outcome=accepted",
+        "source=former",
+        "source=former&outcome=accepted",
         "source=docs&outcome=rejected",
         "flagged=true",
         "event=7",
@@ -65,11 +73,16 @@ _FILTERS = {
         "status=delivered&status=failed",
         "destination=archive",
         "destination=archive&status=delivered",
+        "destination=legacy",
+        "destination=legacy&status=delivered",
         "destination=service&status=failed",
         "event=7",
     ],
 }
-_ITEMS = ["/sources/docs", "/destinations/service", *(f"/{name}/7" for name in _LISTS)]
+_ITEMS = [
+    *("/sources/docs", "/sources/former", "/destinations/service", "/destinations/legacy"),
+    *(f"/{name}/7" for name in _LISTS),
+]
 _SEARCHES = ["отчёт", "STRASSE", "-4321.pdf", "report", "annual-budget", "no such thing", "100%"]
 _SHORT_SEARCH = "zq"  # too short for the index, and found nowhere
 _NOT_PAGES = ("/login", "/setup", "/healthz", "/readyz", "/search")
@@ -104,7 +117,10 @@ def _paths(install):
         if "GET" in rule.methods
         and not (rule.arguments or "." in rule.rule or rule.rule.startswith(_NOT_PAGES))
     ]
-    long_ago = (clock.now() - SPAN + timedelta(days=30)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    long_ago, lately = (
+        (clock.now() - age).strftime("%Y-%m-%dT%H:%M:%SZ")
+        for age in (SPAN - timedelta(days=30), timedelta(days=1))
+    )
     with app.app_context():
         deep = {name: cursor_after(db.session.get(model, 1000)) for name, model in _LISTS.items()}
         an_id = db.session.scalar(sa.select(Case.external_id).where(Case.id == 1000))
@@ -113,7 +129,12 @@ def _paths(install):
     filtered = [
         f"/{name}?{query}"
         for name, queries in _FILTERS.items()
-        for query in (*queries, f"cursor={deep[name]}", f"until={long_ago}")
+        for query in (
+            *queries,
+            f"cursor={deep[name]}",
+            f"until={long_ago}",
+            f"until={lately}&cursor={deep[name]}",
+        )
     ]
     both = [prefix + path for path in (*filtered, *_ITEMS) for prefix in ("", "/api/v1")]
     return {

@@ -7,7 +7,7 @@ from webapp.inputs import Id, LongText, Text
 from webapp.providers.facts import CaseState
 from webapp.queries.incidents import cases_of_incident
 from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
-from webapp.queries.sources import from_sources
+from webapp.queries.sources import from_sources, source_ids
 from webapp.store.models.cases import Case, case_key
 
 
@@ -56,6 +56,9 @@ class CaseFilter(ListFilter[Case]):
             yield Case.handled_at.is_(None)
         if self.incident:
             yield cases_of_incident(self.incident)
+
+    def owners(self) -> list[Condition]:
+        return [Case.source_id == each for each in source_ids(self.source)]
 
     def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:

@@ -40,6 +40,9 @@ class DeliveryFilter(ListFilter[Delivery]):
     run: AnyOf[Id]
     delivery_ids: AnyOf[Id]
 
+    def owners(self) -> list[Condition]:
+        return [Delivery.destination_id == each for each in destination_ids(self.destination)]
+
     def indexed_conditions(self) -> Iterator[Condition]:
         if self.destination:
             yield Delivery.destination_id.in_(destination_ids(self.destination))
@@ -56,8 +59,8 @@ class DeliveryFilter(ListFilter[Delivery]):
         if self.delivery_ids:
             yield Delivery.id.in_(self.delivery_ids)
 
-    def select(self) -> sa.Select[Delivery]:
-        return super().select().options(selectinload(Delivery.event).selectinload(Event.case))
+    def select(self, *leading: Condition) -> sa.Select[Delivery]:
+        return super().select(*leading).options(selectinload(Delivery.event).selectinload(Event.case))
 
 
 class AttemptItem(Item):

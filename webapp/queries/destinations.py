@@ -41,7 +41,11 @@ def all_destinations() -> Sequence[Destination]:
 
 
 def destination_ids(names: Sequence[str]) -> Sequence[int]:
-    return db.session.scalars(sa.select(Destination.id).where(Destination.name.in_(names))).all()
+    return (
+        db.session.scalars(sa.select(Destination.id).where(Destination.name.in_(names))).all()
+        if names
+        else ()
+    )
 
 
 def count_pending(destination_id: int) -> int:

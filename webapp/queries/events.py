@@ -8,7 +8,7 @@ from sqlalchemy.orm import selectinload
 from webapp.inputs import Id, Text
 from webapp.providers.facts import CaseState
 from webapp.queries.paging import AnyOf, Condition, FlagNames, Item, ListFilter
-from webapp.queries.sources import from_sources
+from webapp.queries.sources import from_sources, source_ids
 from webapp.store.models.events import Event, Origin
 
 
@@ -49,6 +49,9 @@ class EventFilter(ListFilter[Event]):
         if self.flagged is False:
             yield Event.flags == 0
 
+    def owners(self) -> list[Condition]:
+        return [Event.source_id == each for each in source_ids(self.source)]
+
     def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:
             yield from_sources(Event.source_id, self.source)
@@ -63,5 +66,5 @@ class EventFilter(ListFilter[Event]):
         if self.event_ids:
             yield Event.id.in_(self.event_ids)
 
-    def select(self) -> sa.Select[Event]:
-        return super().select().options(selectinload(Event.case))
+    def select(self, *leading: Condition) -> sa.Select[Event]:
+        return super().select(*leading).options(selectinload(Event.case))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_origin
 
@@ -18,7 +18,7 @@ from webapp.store.columns import EPOCH
 from webapp.store.database import db
 from webapp.store.models.base import Row
 from webapp.store.planning import Condition as Condition
-from webapp.store.planning import count_up_to, led_by_narrowest
+from webapp.store.planning import count_up_to, last_stored_at, led_by_narrowest
 from webapp.store.search import Matches, matches_of_any
 
 Listed = TypeVar("Listed", bound=Row)
@@ -96,9 +96,13 @@ class ListFilter(Input, Generic[Listed]):
         """Those that an index can answer alone. A long list puts them here, and the narrowest is used."""
         return ()
 
-    def select(self) -> sa.Select[Listed]:
+    def owners(self) -> Iterable[Condition]:
+        """One for each source or destination asked for. A page skips what was stored after they fell quiet."""
+        return ()
+
+    def select(self, *leading: Condition) -> sa.Select[Listed]:
         """Subclasses add the loader options that their list needs."""
-        return sa.select(self.model).where(*self.conditions())
+        return sa.select(self.model).where(*leading, *self.conditions())
 
 
 @dataclass(frozen=True)
@@ -111,12 +115,8 @@ def page(
     matching: ListFilter[Listed], cursor: str | None = None, limit: int = 50, within: Sequence[Condition] = ()
 ) -> Page[Listed]:
     model = matching.model
-    query = (
-        matching.select().where(*within).order_by(model.created_at.desc(), model.id.desc()).limit(limit + 1)
-    )
-    if cursor:
-        query = query.where(_older_than(model, cursor))
-    rows = db.session.scalars(query).all()
+    query = matching.select(*_start_of_page(matching, cursor)).where(*within)
+    rows = db.session.scalars(query.order_by(model.created_at.desc(), model.id.desc()).limit(limit + 1)).all()
     return Page(rows[:limit], cursor_after(rows[limit - 1]) if len(rows) > limit else None)
 
 
@@ -142,9 +142,19 @@ def cursor_after(row: Row) -> str:
     return f"{(row.created_at - EPOCH) // timedelta(microseconds=1)}-{row.id}"
 
 
-def _older_than(model: type[Row], cursor: str) -> Condition:
+def _start_of_page(matching: ListFilter[Any], cursor: str | None) -> Iterator[Condition]:
+    """The earliest bound comes first: of several on one column, SQLite seeks by the first alone."""
+    model = matching.model
+    if cursor:
+        stored_at, row_id = _position(cursor)
+        yield model.created_at <= min(stored_at, matching.until or stored_at)
+        yield sa.or_(model.created_at < stored_at, model.id < row_id)
+    elif newest := last_stored_at(model, matching.owners()):
+        yield model.created_at <= min(newest, matching.until or newest)
+
+
+def _position(cursor: str) -> tuple[datetime, int]:
     parts = re.fullmatch(CURSOR_PATTERN, cursor)
     if parts is None:
         raise InvalidInput("cursor", "is not one that this list gave out")
-    stored_at, row_id = EPOCH + timedelta(microseconds=int(parts[1])), min(int(parts[2]), LARGEST_ID)
-    return sa.and_(model.created_at <= stored_at, sa.or_(model.created_at < stored_at, model.id < row_id))
+    return EPOCH + timedelta(microseconds=int(parts[1])), min(int(parts[2]), LARGEST_ID)

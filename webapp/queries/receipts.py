@@ -54,6 +54,9 @@ class ReceiptFilter(ListFilter[Receipt]):
         if self.flagged is False:
             yield Receipt.flags == 0
 
+    def owners(self) -> list[Condition]:
+        return [Receipt.source_name == name for name in self.source]
+
     def indexed_conditions(self) -> Iterator[Condition]:
         if self.source:
             yield Receipt.source_name.in_(self.source)

@@ -27,9 +27,13 @@ def all_sources() -> Sequence[Source]:
     return db.session.scalars(sa.select(Source).order_by(Source.name)).all()
 
 
+def source_ids(names: Sequence[str]) -> Sequence[int]:
+    return db.session.scalars(sa.select(Source.id).where(Source.name.in_(names))).all() if names else ()
+
+
 def from_sources(column: InstrumentedAttribute[int], names: Sequence[str]) -> Condition:
     # Plain ids let the planner walk an index in order, which a subquery would not.
-    return column.in_(db.session.scalars(sa.select(Source.id).where(Source.name.in_(names))).all())
+    return column.in_(source_ids(names))
 
 
 class SourceItem(Item):

@@ -58,5 +58,5 @@ class SubmissionFilter(ListFilter[Submission]):
         if self.submission_ids:
             yield Submission.id.in_(self.submission_ids)
 
-    def select(self) -> sa.Select[Submission]:
-        return super().select().options(selectinload(Submission.case))
+    def select(self, *leading: Condition) -> sa.Select[Submission]:
+        return super().select(*leading).options(selectinload(Submission.case))

@@ -1,6 +1,7 @@
 """Chooses a list's index by looking. SQLite knows only averages, so it cannot tell a rare state from a common one."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,6 +23,13 @@ def led_by_narrowest(model: type[Row], indexed: Iterable[Condition]) -> list[Con
             leader = conditions.pop(counts.index(min(counts)))
             return [leader, *(sa.func.coalesce(each, sa.false()) == sa.true() for each in conditions)]
     return conditions
+
+
+def last_stored_at(model: type[Row], conditions: Iterable[Condition]) -> datetime | None:
+    """When the newest row that meets any of them was stored. Each needs an index that ends in that time."""
+    looks = [sa.select(sa.func.max(model.created_at)).where(each).scalar_subquery() for each in conditions]
+    times = db.session.execute(sa.select(*looks)).one() if looks else ()
+    return max(filter(None, times), default=None)
 
 
 def count_up_to(
