@@ -83,9 +83,11 @@ def steps_for(matching, cursor=None):
 def test_a_page_reads_none_of_the_rows_after_its_start(app, monkeypatch):
     monkeypatch.setattr(planning, "_ROWS_LOOKED_AT", ())  # as when every filter matches many rows
     with app.app_context():
-        deep = cursor_after(db.session.get(Event, 6))
+        early, newest = db.session.get(Event, 6), db.session.get(Event, 606)
         for matching, cursor in (
-            (EventFilter(until=clock.now()), deep),
+            (EventFilter(until=clock.now()), cursor_after(early)),
+            (EventFilter(until=early.created_at), cursor_after(newest)),
+            (EventFilter(until=early.created_at, source=["busy", "former"], type="case.completed"), None),
             (EventFilter(source="former", type="case.completed"), None),
             (CaseFilter(source="former", state="completed"), None),
             (ReceiptFilter(source="former", outcome="accepted"), None),
