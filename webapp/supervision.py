@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 
 PARENT_VARIABLE = "_CASEHOOK_PARENT"
@@ -20,10 +21,12 @@ class SignalledEvent(threading.Event):
     a signal. Its `set` also takes a lock that the interrupted thread may hold.
     """
 
-    _raised = False
+    def __init__(self, or_when: Callable[[], bool] = lambda: False) -> None:
+        super().__init__()
+        self._raised, self._or_when = False, or_when
 
     def is_set(self) -> bool:
-        return self._raised
+        return self._raised or self._or_when()
 
     def set(self) -> None:
         self._raised = True

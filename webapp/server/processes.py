@@ -68,7 +68,8 @@ def serve(
         log_level=LogLevels.error,
         log_dictconfig=_GRANIAN_LOGS,
     )
-    server.main_loop_interrupt = SignalledEvent()
+    # Granian clears this as it replaces a web process, which would lose a stop that has just come.
+    server.main_loop_interrupt = SignalledEvent(or_when=lambda: server.interrupt_signal)
     exit_forks_on_sigterm()  # until Granian's own handler is in place there is nothing to drain
     gc.freeze()  # what is imported so far then stays shared with the forked web processes
     with _worker_process(lambda: server.interrupt_signal) if with_worker else nullcontext():
