@@ -23,6 +23,7 @@ from webapp.intake.sources import NewSource, create_source
 from webapp.monitoring.schedule import ALL_JOBS
 from webapp.store.database import change, db, is_sqlite, transaction
 from webapp.store.models.deliveries import Attempt, AttemptOutcome, Delivery, DeliveryStatus
+from webapp.store.models.events import Event
 
 SPAN = timedelta(days=365)
 BATCH = 500
@@ -52,6 +53,7 @@ def write_history(install, events, destination_url):
                     receive(list(islice(callbacks, BATCH)))
             with transaction():
                 receive(list(callbacks))
+        assert db.session.scalar(sa.select(sa.func.count(Event.id))) == events // 2 * 2
         _finish_deliveries()
         # From here on `docs` is forwarded nowhere, as on the empty install that this one is compared with.
         update_destination("service", DestinationChanges(sources=["retired"]), ACTOR)
@@ -69,12 +71,14 @@ def _callbacks(cases):
         source = "retired" if number < 20 else "former" if number < cases // 10 else "docs"
         title = "-".join(chance.sample(_WORDS, 2)) + f"-{number}.pdf" if number else RARE_TITLE
         (outcome,) = chance.choices(list(_OUTCOMES), list(_OUTCOMES.values()))
-        sent = [accessful(status, case=case, name=title) for status in ("running", outcome)]
+        for status in ("running", outcome):
+            # Signed only when it is taken: the clock jumps between batches, and a stale one is rejected.
+            sent = accessful(status, case=case, name=title)
+            yield arrived(sent, source)
         if number % 100 == 0:
-            sent.append(sent[-1])
+            yield arrived(sent, source)
         if number % 5000 == 0:
-            sent.append(accessful(secret="a mistyped secret"))
-        yield from (arrived(each, source) for each in sent)
+            yield arrived(accessful(secret="a mistyped secret"), source)
 
 
 def _finish_deliveries():
