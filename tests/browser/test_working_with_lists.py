@@ -35,9 +35,9 @@ def test_filter_open_a_row_and_come_back(page):
     expect(rows(page)).to_have_count(2)
     expect(page.get_by_role("checkbox", name="Failed")).to_be_focused()
     page.get_by_label("Filter by text").focus()
-    page.keyboard.type("BE")
+    page.keyboard.type("BET")  # "BE" alone is in one random id out of ten
     expect(rows(page)).to_have_count(1)
-    page.keyboard.type("TA")
+    page.keyboard.type("A")
     expect(page).to_have_url(re.compile(r"/cases\?(q=BETA&state=failed|state=failed&q=BETA)$"))
     assert page.evaluate("window.notReloaded")
 
