@@ -27,6 +27,7 @@ def _sqlite(table: str) -> list[str]:
     return [
         f"""CREATE VIRTUAL TABLE {index} USING fts5 (
             search_text, content='', tokenize='trigram case_sensitive 1', detail=none, columnsize=0)""",
+        f"CREATE VIRTUAL TABLE {index}_listed USING fts5vocab ({index}, instance)",
         f"""CREATE TRIGGER {index}_update AFTER UPDATE OF search_text ON {table}
             WHEN old.search_text != new.search_text AND {is_indexed}
             BEGIN {forget}; INSERT INTO {index} (rowid, search_text) VALUES (new.id, new.search_text); END""",
@@ -45,6 +46,13 @@ def _postgresql(table: str) -> list[str]:
                 CREATE INDEX ix_{index} ON {index} USING gin (search_text gin_trgm_ops);
             EXCEPTION WHEN feature_not_supported OR undefined_file OR undefined_object OR insufficient_privilege
             THEN NULL; END $$""",
+        # For text that is too short to have a trigram.
+        """CREATE OR REPLACE FUNCTION characters_and_pairs(text) RETURNS text[]
+            LANGUAGE sql IMMUTABLE STRICT AS $$
+                SELECT characters || ARRAY(SELECT unnest(characters) || unnest(characters[2:] || ''::text))
+                FROM string_to_array($1, NULL) AS characters
+            $$""",
+        f'CREATE INDEX ix_{index}_short ON {index} USING gin (characters_and_pairs(search_text) COLLATE "C")',
         # It also inserts, so that it wins over an indexer that is copying the old text at this moment.
         f"""CREATE FUNCTION {index}_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                 INSERT INTO {index} VALUES (new.id, new.search_text)

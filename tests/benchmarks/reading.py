@@ -84,7 +84,7 @@ _ITEMS = [
     *(f"/{name}/7" for name in _LISTS),
 ]
 _SEARCHES = ["отчёт", "STRASSE", "-4321.pdf", "report", "annual-budget", "no such thing", "100%"]
-_SHORT_SEARCH = "zq"  # too short for the index, and found nowhere
+_SHORT_SEARCHES = ["zq", "ёт", "ч", "7f", "qu"]
 _NOT_PAGES = ("/login", "/setup", "/healthz", "/readyz", "/search")
 
 
@@ -140,7 +140,7 @@ def _paths(install):
     return {
         "pages": plain + both,
         "search": _searches(*_SEARCHES, an_id, an_id[:8]),
-        "short_search": _searches(_SHORT_SEARCH),
+        "short_search": _searches(*_SHORT_SEARCHES),
     }
 
 

@@ -37,7 +37,7 @@ def _rows(figures, events):
     for kind, label, must, goal in (
         ("pages", "page or list", 100, 30),
         ("search", "search", 300, 100),
-        ("short_search", "search for two characters", 300, 100),
+        ("short_search", "search for one or two characters", 300, 100),
     ):
         for database, name in (("sqlite", "SQLite"), ("postgresql", "PostgreSQL")):
             for length, count in lengths:

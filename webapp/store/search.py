@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from webapp.store.database import db, is_sqlite
-from webapp.store.search_index import SHORTEST_QUERY, Searched, indexed_matches, indexed_up_to, newest_id
+from webapp.store.search_index import Searched, indexed_matches, indexed_up_to, newest_id
 from webapp.text import clean, fold
 
 # Text that is this frequent among the newest rows fills a page sooner by plain reading than by the index.
@@ -15,8 +15,11 @@ _MOST_LISTED = 2000
 
 
 def search_text(*parts: str | None) -> str:
-    """Joins cleaned texts with a line break, which no query holds, so that a match never spans two."""
-    return fold("\n".join(filter(None, parts)))
+    """Joins cleaned texts with a line break, which no query holds, so that a match never spans two.
+
+    Two more at the end let every character start a trigram, by which SQLite finds shorter text.
+    """
+    return fold("\n".join(filter(None, parts))) + "\n\n"
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def _matches(model: Searched, text: str) -> Matches:
     if db.session.scalar(sample) is not None:
         return Matches(holds_it)
 
-    indexed = indexed_up_to(model) if len(text) >= SHORTEST_QUERY else 0
+    indexed = indexed_up_to(model)
     # "+ 0" lets the table be read forwards, which is quicker, and on PostgreSQL in parallel.
     tail = matches.where(model.id > indexed).order_by((model.id + 0).desc()).limit(_MOST_LISTED)
     found = {*db.session.scalars(tail), *(indexed_matches(model, text, _MOST_LISTED) if indexed else ())}

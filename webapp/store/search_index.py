@@ -1,5 +1,6 @@
 """Trigram indexes over `search_text`. A job fills them up to a known id, so that intake never pays for them."""
 
+import sys
 import time
 from datetime import timedelta
 from typing import Any
@@ -15,7 +16,7 @@ from webapp.text import plural
 
 Searched = type[Case] | type[Event]
 
-SHORTEST_QUERY = 3
+_TRIGRAM = 3
 _BATCH_ROWS = 400
 _MOST_TRIGRAMS = 12
 _MERGE_PAGES = 64
@@ -41,24 +42,40 @@ def newest_id(model: Searched) -> int:
 
 
 def indexed_matches(model: Searched, text: str, limit: int) -> list[int]:
-    """The ids of the newest indexed rows that hold `text`, which is folded and long enough."""
+    """The ids of the newest indexed rows that hold `text`, which is folded."""
+    query = (_sqlite_matches if is_sqlite() else _postgresql_matches)(model, text)
+    return list(db.session.scalars(query.limit(limit)))
+
+
+def _sqlite_matches(model: Searched, text: str) -> sa.Select[int]:
     index = _index_of(model)
-    if is_sqlite():
-        # The index knows which trigrams a row has, but not where, so the row itself has the last word.
-        query = sa.select(index.c.rowid).join(model, model.id == index.c.rowid)
-        query = query.where(
-            sa.literal_column(index.name).match(_trigrams(text)), sa.func.instr(model.search_text, text) > 0
-        )
-        return list(db.session.scalars(query.order_by(index.c.rowid.desc()).limit(limit)))
-    # "+ 0" keeps the planner on the trigrams, and off a backward walk of all ids.
-    query = sa.select(index.c.id).where(index.c.search_text.contains(text, autoescape=True))
-    return list(db.session.scalars(query.order_by((index.c.id + 0).desc()).limit(limit)))
+    if len(text) < _TRIGRAM:
+        listed = sa.table(f"{index.name}_listed", sa.column("term"), sa.column("doc", sa.Integer))
+        starts_with_it = listed.c.term.between(text, text.ljust(_TRIGRAM, chr(sys.maxunicode)))
+        return sa.select(listed.c.doc).distinct().where(starts_with_it).order_by(listed.c.doc.desc())
+    # The index knows which trigrams a row has, but not where, so the row itself has the last word.
+    query = sa.select(index.c.rowid).join(model, model.id == index.c.rowid)
+    query = query.where(
+        sa.literal_column(index.name).match(_trigrams(text)), sa.func.instr(model.search_text, text) > 0
+    )
+    return query.order_by(index.c.rowid.desc())
+
+
+def _postgresql_matches(model: Searched, text: str) -> sa.Select[int]:
+    index = _index_of(model)
+    holds_it = index.c.search_text.contains(text, autoescape=True)
+    if len(text) < _TRIGRAM:
+        pieces = sa.func.characters_and_pairs(index.c.search_text).collate("C")
+        # The subquery hides the text from the planner, which for a frequent one would split every row anew.
+        holds_it = pieces.bool_op("@>")(sa.select(sa.literal([text], sa.ARRAY(sa.Text))).scalar_subquery())
+    # "+ 0" keeps the planner on the index, and off a backward walk of all ids.
+    return sa.select(index.c.id).where(holds_it).order_by((index.c.id + 0).desc())
 
 
 def _trigrams(text: str) -> str:
-    last = len(text) - SHORTEST_QUERY
+    last = len(text) - _TRIGRAM
     starts = {*range(0, last, max(1, -(-last // _MOST_TRIGRAMS))), last}
-    return " ".join('"' + text[start : start + SHORTEST_QUERY].replace('"', '""') + '"' for start in starts)
+    return " ".join('"' + text[start : start + _TRIGRAM].replace('"', '""') + '"' for start in starts)
 
 
 def catch_up() -> str | None:

@@ -1,3 +1,6 @@
+import random
+from itertools import product
+
 import pytest
 import sqlalchemy as sa
 
@@ -53,17 +56,31 @@ def test_search_is_literal_and_ignores_case_and_unicode_form(app, api, indexed):
     assert titles(api, "done.pdf 100") == titles(api, "1_0") == []
 
 
-def test_the_index_follows_changes_and_deletions(app, api):
+def test_the_index_finds_every_short_text_wherever_it_stands(app, api):
+    alphabet, chance = "xyя合😀%_\\'\"{,", random.Random(1)
+    names = ["".join(chance.choices(alphabet, k=chance.randint(1, 5))) for _ in range(30)]
+    api.add_source()
+    cases = {api.accept(accessful(name=name))["case_id"]: name for name in names}
+    index_everything(app)
+
+    with app.app_context():
+        for text in (*alphabet, *map("".join, product(alphabet, repeat=2))):
+            holding = sorted((case for case, name in cases.items() if text in name), reverse=True)
+            assert search_index.indexed_matches(Case, text, 4) == holding[:4], text
+
+
+@pytest.mark.parametrize(("old", "new"), [("before", "after"), ("or", "te")])
+def test_the_index_follows_changes_and_deletions(app, api, old, new):
     api.add_source()
     api.accept(accessful(case="c", name="before.pdf"))
     index_everything(app)
     api.post("/cases", {"source": "docs", "external_id": "c", "title": "after.pdf"})
-    assert (titles(api, "before"), titles(api, "after")) == ([], ["after.pdf"])
+    assert (titles(api, old), titles(api, new)) == ([], ["after.pdf"])
 
     with app.app_context():
         change(sa.delete(Event))
         change(sa.delete(Case))
-        assert search_index.indexed_matches(Case, "after", 10) == []
+        assert search_index.indexed_matches(Case, new, 10) == []
 
 
 def test_more_matches_than_can_be_listed_are_all_found(app, api, monkeypatch):
