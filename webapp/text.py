@@ -6,6 +6,7 @@ import unicodedata
 MASK = "•••"
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_ALIKE_IN_SQLITE = re.compile("[\ufffe\uffff]")  # its search index reads these as U+FFFD
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 # JSON writers may spell the ampersand between query parameters as \u0026, and HTML as &amp;.
 _LINK_CREDENTIAL = re.compile(
@@ -49,7 +50,8 @@ def fold(text: str) -> str:
     """The form in which text is searched: without case, and in one Unicode form."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return _ALIKE_IN_SQLITE.sub("\ufffd", folded)
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:

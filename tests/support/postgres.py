@@ -54,9 +54,9 @@ class Cluster:
     def url(self, database):
         return f"postgresql://casehook@127.0.0.1:{self.port}/{database}"
 
-    def create_database(self, template="template1"):
+    def create_database(self, template="template1", options=""):
         name = f"test_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template} {options}")
         return name
 
     def drop_database(self, name):

@@ -65,6 +65,8 @@ def migrate(connection: sa.Connection) -> None:
     sqlite = connection.dialect.name == "sqlite"
     if sqlite:
         _prepare_sqlite(connection, stored)
+    else:
+        _require_unicode(connection)
     try:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if sqlite else "BEGIN")
         command.upgrade(alembic_config(connection), "head")
@@ -91,6 +93,16 @@ def _prepare_sqlite(connection: sa.Connection, revision: str | None) -> None:
             live.backup(copy)
     # Batch mode rebuilds a table by dropping it, which would cascade to the rows that refer to it.
     connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+
+
+def _require_unicode(connection: sa.Connection) -> None:
+    """Otherwise a callback with a file name in another script could never be stored. SQL_ASCII takes any bytes."""
+    encoding = connection.scalar(sa.select(sa.func.current_setting("server_encoding")))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise Refusal(
+            f"The database's encoding is {encoding}, which cannot hold all text. "
+            "Make one with `createdb --encoding=UTF8 --locale=C --template=template0`."
+        )
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 
 from webapp import clock
 from webapp.store.database import db, is_sqlite, transaction
@@ -66,8 +67,11 @@ def _postgresql_matches(model: Searched, text: str) -> sa.Select[int]:
     holds_it = index.c.search_text.contains(text, autoescape=True)
     if len(text) < _TRIGRAM:
         pieces = sa.func.characters_and_pairs(index.c.search_text).collate("C")
-        # The subquery hides the text from the planner, which for a frequent one would split every row anew.
-        holds_it = pieces.bool_op("@>")(sa.select(sa.literal([text], sa.ARRAY(sa.Text))).scalar_subquery())
+        # A database in SQL_ASCII splits text into bytes, so there the piece is only the start of the text.
+        piece = postgresql.array([sa.func.left(text, 2)])
+        # The subquery hides the piece from the planner, which for a frequent one would split every row anew.
+        has_piece = pieces.bool_op("@>")(sa.select(piece).scalar_subquery())
+        holds_it = sa.and_(has_piece, sa.func.strpos(index.c.search_text, text) > 0)
     # "+ 0" keeps the planner on the index, and off a backward walk of all ids.
     return sa.select(index.c.id).where(holds_it).order_by((index.c.id + 0).desc())
 

@@ -20,6 +20,7 @@ TITLES = [
     "100 x done.pdf",
     'say "hi" or/bye\\.pdf',
     "ﬁle café.pdf",
+    "a\uffffb.pdf",
 ]
 FINDS = {
     "отчёт": "ОТЧЁТ.pdf",
@@ -29,6 +30,7 @@ FINDS = {
     "0%_d": "100%_done.pdf",
     "%": "100%_done.pdf",
     '"hi" OR/bye\\': 'say "hi" or/bye\\.pdf',
+    "\uffff": "a\uffffb.pdf",
     "FILE CAFE\u0301": "ﬁle café.pdf",
 }
 
