@@ -59,7 +59,7 @@ def accept_stale(matching: ReceiptFilter, actor: Actor) -> int:
     """Takes the matching receipts that were authentic but outside the time window. Says how many."""
     if matching.reason and Reason.STALE_TIMESTAMP not in matching.reason:
         return 0
-    stale = matching.model_copy(update={"reason": [Reason.STALE_TIMESTAMP]})
+    stale = ReceiptFilter(**matching.model_dump(exclude_unset=True) | {"reason": [Reason.STALE_TIMESTAMP]})
     accepted = _read_authentic(stale, Receipt.reason == Reason.STALE_TIMESTAMP)
     audit(
         actor,

@@ -18,14 +18,14 @@ from webapp.pages.rendering import action, done, render
 from webapp.pages.source_options import option_fields, options_as_typed
 from webapp.providers import PROVIDERS
 from webapp.providers.base import Provider
-from webapp.providers.facts import Reason
-from webapp.queries.events import EventFilter
+from webapp.queries.activity import has_rejected_signed, last_webhook_event
 from webapp.queries.paging import count, page
 from webapp.queries.receipts import ReceiptFilter
 from webapp.queries.sources import SourceFilter, all_sources, hook_url, source_item, source_named
+from webapp.store.columns import EPOCH
 from webapp.store.database import db
 from webapp.store.models.access import Role
-from webapp.store.models.events import Event, Origin
+from webapp.store.models.events import Event
 from webapp.store.models.receipts import Outcome, RejectionTally
 from webapp.store.models.sources import Source
 from webapp.text import plural
@@ -51,22 +51,15 @@ class Standing:
 
 
 def _standing(source: Source) -> Standing:
-    callbacks = EventFilter.model_validate({"source": source.name, "origin": Origin.WEBHOOK})
     tally = db.session.get(RejectionTally, source.id)
-    last_callback = next(iter(page(callbacks, limit=1).items), None)
-    # Unsigned requests say nothing about the source: anyone may send those.
-    signed = _receipts(
-        source, outcome=Outcome.REJECTED, reason=[Reason.BAD_SIGNATURE, Reason.STALE_TIMESTAMP]
-    )
-    turned_away = page(signed, limit=1).items if tally and tally.kept else []
+    last_callback = last_webhook_event(source)
+    heard_at = last_callback.created_at if last_callback else EPOCH
     return Standing(
         source,
         PROVIDERS[source.provider],
         hook_url(source, base_url()),
         last_callback=last_callback,
-        is_rejecting=any(
-            not last_callback or each.created_at > last_callback.created_at for each in turned_away
-        ),
+        is_rejecting=bool(tally and tally.kept) and has_rejected_signed(source, after=heard_at),
         rejected=tally.kept if tally else 0,
         dropped=tally.dropped if tally else 0,
         has_active_secret=any(

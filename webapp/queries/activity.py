@@ -5,15 +5,19 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from webapp.providers.facts import Reason
 from webapp.queries.destinations import QUEUES
-from webapp.queries.paging import COUNT_CAP
+from webapp.queries.events import EventFilter
+from webapp.queries.paging import COUNT_CAP, page
 from webapp.store.database import db, rows
 from webapp.store.models.deliveries import Delivery, DeliveryStatus
 from webapp.store.models.destinations import Destination
+from webapp.store.models.events import Event, Origin
 from webapp.store.models.receipts import Outcome, Receipt
 from webapp.store.models.redeliveries import Redelivery
 from webapp.store.models.resubmissions import Resubmission
 from webapp.store.models.sources import Source
+from webapp.store.planning import count_up_to, led_by_narrowest
 
 
 def last_callbacks() -> dict[str, datetime | None]:
@@ -24,6 +28,26 @@ def last_callbacks() -> dict[str, datetime | None]:
     )
     latest = latest.order_by(Receipt.source_name.desc(), Receipt.created_at.desc()).limit(1)
     return dict(rows(sa.select(Source.name, latest.scalar_subquery())))
+
+
+def last_webhook_event(source: Source) -> Event | None:
+    """Usually the source's newest event, which is found without the cost of planning two filters."""
+    newest = sa.select(Event).where(Event.source_id.between(source.id, source.id))  # not "=", as above
+    newest = newest.order_by(Event.source_id.desc(), Event.created_at.desc(), Event.id.desc())
+    event = db.session.scalar(newest.limit(1))
+    if event is None or event.origin == Origin.WEBHOOK:
+        return event
+    callbacks = EventFilter.model_validate({"source": source.name, "origin": Origin.WEBHOOK})
+    return next(iter(page(callbacks, limit=1).items), None)
+
+
+def has_rejected_signed(source: Source, after: datetime) -> bool:
+    """Unsigned requests say nothing about the source: anyone may send those."""
+    is_signed = Receipt.reason.in_([Reason.BAD_SIGNATURE, Reason.STALE_TIMESTAMP])
+    since_then = [
+        each & (Receipt.created_at > after) for each in (is_signed, Receipt.source_name == source.name)
+    ]
+    return bool(count_up_to(Receipt, led_by_narrowest(Receipt, since_then), 1))
 
 
 @dataclass(frozen=True)

@@ -76,12 +76,15 @@ class ListFilter(Input, Generic[Listed]):
             yield self.model.created_at >= self.since
         if self.until:
             yield self.model.created_at < self.until
+        yield from self.planned_conditions
+
+    @cached_property
+    def planned_conditions(self) -> list[Condition]:
+        """Planning costs queries, so a page and its count share it. Hazard: `model_copy` would keep it too."""
         indexed = [*self.indexed_conditions()]
-        if self.search and self.search.are_listed:
-            indexed.append(self.search.condition)
-        elif self.search:
-            yield self.search.condition
-        yield from led_by_narrowest(self.model, indexed)
+        if self.search and not self.search.are_listed:
+            return [self.search.condition, *led_by_narrowest(self.model, indexed)]
+        return led_by_narrowest(self.model, [*indexed, self.search.condition] if self.search else indexed)
 
     def searched_texts(self) -> Sequence[str]:
         """For a model with a search index: the texts of which a row must hold one."""

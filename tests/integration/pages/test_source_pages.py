@@ -1,11 +1,14 @@
 import re
 
 import pytest
+import sqlalchemy as sa
 
 from tests.support.callbacks import SECRET, Signed, accessful
 from tests.support.pages import HTMX, error_beside, links_of, press, text_of
 from tests.support.senders import signed_headers
 from webapp.providers import PROVIDERS
+from webapp.store.database import change
+from webapp.store.models.events import Event, Origin
 
 sqlite_only = pytest.mark.parametrize("database", ["sqlite"])
 
@@ -139,3 +142,18 @@ def test_a_source_says_that_it_is_rejecting_until_a_callback_is_verified(client,
     assert "Rejecting callbacks" in text_of(client.get("/sources"))
     api.accept(accessful())
     assert "Connected" in text_of(client.get("/sources"))
+
+
+def test_a_source_is_judged_by_its_own_callbacks_and_not_by_polls(app, client, api):
+    api.add_source()
+    api.add_source("other")
+    called_back, polled = (api.accept(accessful(status)) for status in ("running", "completed"))
+    with app.app_context():
+        change(sa.update(Event).where(Event.id == polled["id"]).values(origin=Origin.RECONCILED))
+    api.hook(Signed(b"{}", {}))
+    api.hook(accessful(secret="another secret"), "other")
+
+    page = client.get("/sources/docs")
+    assert f"The latest verified callback, {called_back['type']}" in text_of(page)
+    assert "Rejecting callbacks" not in text_of(page)
+    assert "Rejecting callbacks" in text_of(client.get("/sources/other"))
