@@ -137,4 +137,5 @@ def test_from_the_set_up_link_to_a_redelivery_at_a_set_time(installed_command, o
         assert sorted(names) == ["broken.pdf", "hello.pdf", "too-many.pdf"]
         assert missed < {each.body for each in redelivered}
         assert min(int(each.headers["webhook-timestamp"]) for each in redelivered) >= int(due.timestamp())
+        page.context.close()  # or its next refresh would find no server, which is a console error
         assert server.terminate() == 0
