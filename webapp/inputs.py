@@ -20,6 +20,8 @@ from webapp.text import clean, storable
 
 LARGEST_ID = 2**63 - 1
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+_EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
+_TOO_LATE = datetime(9001, 1, 1, tzinfo=UTC)
 
 
 class Input(BaseModel):
@@ -30,9 +32,10 @@ def _storable(value: Any) -> Any:
     return storable(value) if isinstance(value, str) else value
 
 
-def _in_utc(moment: datetime) -> datetime:
-    if not 1970 <= moment.year <= 9000:
-        raise ValueError("must be between the years 1970 and 9000")
+def in_utc(moment: datetime) -> datetime:
+    # Instants, not local years: the result is stored and read again, and must pass then too.
+    if not _EARLIEST <= moment < _TOO_LATE:
+        raise ValueError("must be between the years 1970 and 9000 in UTC")
     return moment.astimezone(UTC)
 
 
@@ -53,7 +56,7 @@ Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[str, StringConstraints(min_length=1, max_length=500), BeforeValidator(_storable)]
 LongText = Annotated[str, StringConstraints(min_length=1, max_length=5000), BeforeValidator(_storable)]
 Secret = Annotated[str, StringConstraints(min_length=1, max_length=1000), AfterValidator(_printable)]
-Moment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+Moment = Annotated[AwareDatetime, AfterValidator(in_utc)]
 
 _PLAIN_WORDS = {
     "missing": "is required",

@@ -9,6 +9,7 @@ from flask_login import current_user
 
 from webapp import clock
 from webapp.errors import InvalidInput
+from webapp.inputs import in_utc
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
 
@@ -30,15 +31,20 @@ def read_local_time(field: str, typed: str, zone: ZoneInfo | None = None) -> dat
         moment = datetime.fromisoformat(typed.strip())
     except ValueError:
         raise InvalidInput(field, "is not a date and time, such as 2026-01-31 09:00") from None
-    if not 1970 <= moment.year <= 9000:
-        raise InvalidInput(field, "must be between the years 1970 and 9000")
     if moment.tzinfo:
-        return moment.astimezone(UTC)
+        return _in_range(field, moment)
     zone = zone or user_zone()
-    in_utc = moment.replace(tzinfo=zone).astimezone(UTC)
-    if in_utc.astimezone(zone).replace(tzinfo=None) != moment:
+    converted = _in_range(field, moment.replace(tzinfo=zone))
+    if converted.astimezone(zone).replace(tzinfo=None) != moment:
         raise InvalidInput(field, f"does not exist in {zone.key}: the clocks skip {moment:%H:%M} on that day")
-    return in_utc
+    return converted
+
+
+def _in_range(field: str, moment: datetime) -> datetime:
+    try:
+        return in_utc(moment)
+    except ValueError as error:
+        raise InvalidInput(field, str(error)) from None
 
 
 def instant(moment: datetime) -> str:

@@ -5,12 +5,12 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
+from webapp.inputs import in_utc
 from webapp.providers.facts import NO_FLAGS, Flag, Reason, Unreadable
 
 # Numbers stay text: int() refuses more than 4,300 digits, and a float would round an id.
 _NUMBERS_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str)
 _UNIX_TIME = re.compile(r"[0-9]{1,14}(\.[0-9]{1,9})?")
-_LAST_YEAR = 9000
 # As seconds this is the year 5138, and as milliseconds 1973.
 _MILLISECONDS_FROM = 10**11
 
@@ -52,11 +52,9 @@ def iso_time(value: str | None) -> datetime | None:
     """An ISO 8601 time in UTC. One without a zone could be a day off, so it counts as unreadable."""
     try:
         moment = datetime.fromisoformat(value or "")
+        return in_utc(moment) if moment.tzinfo else None
     except ValueError:
         return None
-    if moment.tzinfo is None or not 1970 <= moment.year <= _LAST_YEAR:
-        return None
-    return moment.astimezone(UTC)
 
 
 def unix_time(value: str | None) -> datetime | None:
