@@ -122,6 +122,7 @@ class Account(Faults, ABC):
         with self.world.lock:
             job = replace(self.job(job_id), **fields)
             self.world.jobs[job.id] = job
+            self.world.lock.notify_all()
             return job
 
     def earlier_jobs(self, upload: Upload) -> list[Job]:

@@ -61,7 +61,7 @@ def send_result(job: Job) -> Response:
 def _spoil_answer(account: Account, fault: Fault, job_ids: list[str]) -> None:
     world = account.world
     if fault.until_callback:
-        world.wait_for(lambda: not any(job_id in world.outstanding for job_id in job_ids), fault.seconds)
+        world.wait_for(lambda: all(map(world.is_through, job_ids)), fault.seconds)
     else:
         world.stopping.wait(fault.seconds)
     if fault.lose:

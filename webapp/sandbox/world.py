@@ -47,6 +47,11 @@ class World:
         # One sender for each job keeps its callbacks in order unless they are shuffled on purpose.
         self._schedule(self._senders[zlib.crc32(job_id.encode()) % SENDERS], seconds, job_id, action)
 
+    def is_through(self, job_id: str) -> bool:
+        """It has ended, and no callback is still to come. A stuck job has nothing to come, but has not ended."""
+        job = self.jobs[job_id]
+        return (job.final or job.deleted) and job_id not in self.outstanding
+
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
         with self.lock:
             return self.lock.wait_for(lambda: self.stopping.is_set() or condition(), seconds)

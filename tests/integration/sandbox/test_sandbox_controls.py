@@ -2,12 +2,14 @@ import ast
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import requests
 
 import webapp.sandbox
+from tests.support.waiting import eventually
 from webapp.sandbox.loopback import is_loopback
 
 COMMAND = [sys.executable, "-c", "from webapp.cli.sandbox import sandbox; sandbox()"]
@@ -94,6 +96,19 @@ def test_a_callback_can_beat_the_answer(start, inbox):
     client.sandbox.accessful.delay_answer(50, until_callback=True)
     client.upload(webhookUrl=inbox.url, secret="s")
     assert inbox.received[-1].json["type"] == "case.completed"
+
+
+def test_the_answer_for_a_stuck_job_waits_until_someone_ends_it(start):
+    client = start(speed=200)
+    client.sandbox.accessful.delay_answer(50, until_callback=True)
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(client.upload, "silent-stuck.pdf")
+        (job,) = eventually(lambda: client.sandbox.record.jobs)
+        client.sandbox.wait_until_idle()
+        with pytest.raises(TimeoutError):
+            answer.result(0.3)
+        client.sandbox.accessful.finish(job.id)
+        answer.result(30)
 
 
 @pytest.mark.parametrize(
