@@ -4,6 +4,7 @@ import gc
 import os
 import secrets
 import shutil
+import signal
 from contextlib import ExitStack
 
 import hypothesis
@@ -44,6 +45,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith("CASEHOOK_") or name.lower() in ("http_proxy", "all_proxy"):
             del os.environ[name]
+    # A shell's background job ignores Ctrl+C, and the processes that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
