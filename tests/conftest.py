@@ -10,14 +10,12 @@ from contextlib import ExitStack
 import hypothesis
 import pytest
 from click.testing import CliRunner
-from flask import Flask
-from werkzeug.routing import Rule
 
 from tests.support.api import Api, flask_sender
 from tests.support.handler import Handler
 from tests.support.postgres import Cluster
 from tests.support.processes import Process, Server
-from tests.support.quick_apps import SharedTemplates, compile_builder_on_first_use
+from tests.support.quick_apps import compile_less
 from webapp.access.audit import Actor
 from webapp.access.sign_ins import new_key
 from webapp.access.tokens import NewToken, create_token
@@ -66,8 +64,7 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session", autouse=True)
 def _quick_apps():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Rule, "_compile_builder", compile_builder_on_first_use)
-        patch.setattr(Flask, "jinja_options", {"bytecode_cache": SharedTemplates()})
+        compile_less(patch)
         yield
 
 

@@ -1,19 +1,40 @@
-"""Each test makes its own application. Left alone, compiling URLs and templates would be most of what it costs."""
+"""Each test makes its own application. Left alone, compiling URLs, templates and SQL would be most of its cost."""
 
-import functools
-
+from flask import Flask
 from jinja2 import BytecodeCache
+from sqlalchemy.engine import Engine
+from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.util import LRUCache, immutabledict
 from werkzeug.routing import Rule
 
 _compile_builder = Rule._compile_builder
 
 
-def compile_builder_on_first_use(rule, append_unknown=True):
-    builder = functools.cache(lambda: _compile_builder(rule, append_unknown))
-    return lambda rule, /, *arguments, **values: builder()(rule, *arguments, **values)
+def compile_less(patch):
+    patch.setattr(Rule, "_compile_builder", _compile_builder_on_first_use)
+    patch.setattr(Flask, "jinja_options", {"bytecode_cache": _SharedTemplates()})
+    _share_statements(patch)
 
 
-class SharedTemplates(BytecodeCache):
+def _compile_builder_on_first_use(rule, append_unknown=True):
+    builder = None
+
+    def build(rule, /, *arguments, **values):
+        nonlocal builder
+        builder = builder or _compile_builder(rule, append_unknown)
+        return builder(rule, *arguments, **values)
+
+    return build
+
+
+def _share_statements(patch):
+    """SQLAlchemy files a compiled statement under its engine's dialect, so those of one kind count as equal."""
+    patch.setattr(Engine, "_execution_options", immutabledict(compiled_cache=LRUCache(2000)))
+    patch.setattr(DefaultDialect, "__eq__", lambda one, other: type(one) is type(other))
+    patch.setattr(DefaultDialect, "__hash__", lambda dialect: hash(type(dialect)))
+
+
+class _SharedTemplates(BytecodeCache):
     def __init__(self):
         self._code = {}
 
