@@ -1,5 +1,6 @@
 """A real Chromium against the application. Any console error or policy violation fails the test."""
 
+import shutil
 import threading
 from contextlib import ExitStack
 
@@ -22,7 +23,8 @@ def database():
 
 @pytest.fixture(scope="package")
 def browser():
-    chromium = program("chromium", "apt-get install chromium")
+    # The same engine without a browser's own windows, which are costly to draw on a machine with no GPU.
+    chromium = shutil.which("chromium-headless-shell") or program("chromium", "apt-get install chromium")
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium)
         yield launched
