@@ -184,7 +184,7 @@ class Account(Faults, ABC):
     def _take(self, job_id: str, step: Step, number: int) -> None:
         with self.world.lock:
             job = self.job(job_id)
-            if job.final or job.deleted:
+            if job.ended:
                 return
             job = self.change(job_id, **step)
             if job.state == "completed":

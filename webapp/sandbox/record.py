@@ -55,6 +55,10 @@ class Job:
         return self.state not in ("queued", "running")
 
     @property
+    def ended(self) -> bool:
+        return self.final or self.deleted
+
+    @property
     def document(self) -> tuple[str, str, str, int]:
         """What seeded choices depend on. The id is left out: it is random, so that no two runs share one."""
         return (self.provider, self.file_name, self.input_sha256, self.repeat)

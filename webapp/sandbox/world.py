@@ -49,8 +49,7 @@ class World:
 
     def is_through(self, job_id: str) -> bool:
         """It has ended, and no callback is still to come. A stuck job has nothing to come, but has not ended."""
-        job = self.jobs[job_id]
-        return (job.final or job.deleted) and job_id not in self.outstanding
+        return self.jobs[job_id].ended and job_id not in self.outstanding
 
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
         with self.lock:
