@@ -1,5 +1,7 @@
 """Each test makes its own application. Left alone, compiling URLs, templates and SQL would be most of its cost."""
 
+import functools
+
 from flask import Flask
 from jinja2 import BytecodeCache
 from sqlalchemy.engine import Engine
@@ -17,14 +19,8 @@ def compile_less(patch):
 
 
 def _compile_builder_on_first_use(rule, append_unknown=True):
-    builder = None
-
-    def build(rule, /, *arguments, **values):
-        nonlocal builder
-        builder = builder or _compile_builder(rule, append_unknown)
-        return builder(rule, *arguments, **values)
-
-    return build
+    builder = functools.cache(lambda: _compile_builder(rule, append_unknown))
+    return lambda rule, /, *arguments, **values: builder()(rule, *arguments, **values)
 
 
 def _share_statements(patch):
