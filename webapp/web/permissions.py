@@ -69,7 +69,8 @@ def is_signed_in_page() -> bool:
 
 
 def init_app(app: Flask) -> None:
-    logins = LoginManager(app)
+    # Its context processor would read the user for every template, even the one that reports an outage.
+    logins = LoginManager(app, add_context_processor=False)
     logins.session_protection = None  # it ties a sign-in to an address, and laptops move
     logins.user_loader(signed_in_user)
     # The referrer check fails behind proxies that rewrite the host. Tokens last as long as the session.

@@ -6,6 +6,9 @@
 import re
 
 import pytest
+import sqlalchemy as sa
+
+from webapp.store.database import db
 
 pytestmark = pytest.mark.parametrize("database", ["sqlite"])
 
@@ -99,3 +102,20 @@ def test_every_page_that_changes_something_wants_a_csrf_token(app, client):
 def test_a_route_that_names_no_role_is_refused_even_to_an_admin(app, sign_in):
     app.add_url_rule("/forgotten", view_func=lambda: "secret", endpoint="forgotten")
     assert sign_in().get("/forgotten").status_code == app.test_client().get("/forgotten").status_code == 403
+
+
+def test_every_page_says_when_the_database_is_away(app, client):
+    def refuse(*_):
+        raise sa.exc.OperationalError(None, None, OSError("Connection refused"))
+
+    with app.app_context():
+        sa.event.listen(db.engine, "engine_connect", refuse)
+        engine = db.engine
+    try:
+        for method, path in requests_of(app):
+            if needed_for(method, path) and not takes_token(path):
+                answer = client.open(path, method=method)
+                assert answer.status_code == 503, path
+                assert "The database is not available" in answer.text, path
+    finally:
+        sa.event.remove(engine, "engine_connect", refuse)
