@@ -71,3 +71,25 @@ def test_a_server_in_trouble_logs_json_and_no_secret(api, client, environment, m
     secrets = [SECRET, URL_SECRET, api.token, destination["secret"], environment["CASEHOOK_SECRET_KEY"]]
     secrets += ["link-token", "header-secret", "heartbeat-secret", "query-secret"]
     assert [each for each in secrets if each in server.output] == []
+
+
+REPEATING = """
+import structlog
+from webapp import logs
+logs.configure_logs("info")
+log = structlog.get_logger("casehook")
+for _ in range(3):
+    log.error("turn failed", error=OSError("refused"))
+    log.error("turn failed", error=OSError("full"))
+    log.info("plain")
+logs._QUIET_SECONDS = 0
+log.error("turn failed", error=OSError("refused"))
+"""
+
+
+def test_a_repeated_failure_is_logged_once_and_then_counted():
+    run = subprocess.run([sys.executable, "-c", REPEATING], capture_output=True, text=True, check=True)
+    lines = [
+        (each.get("error"), each.get("repeats_skipped")) for each in map(json.loads, run.stderr.splitlines())
+    ]
+    assert lines == [("refused", None), ("full", None), *[(None, None)] * 3, ("refused", 2)]
