@@ -3,7 +3,7 @@ from typing import TextIO
 import click
 
 from webapp.cli.context import actor, json_option, opened, print_list, read_stdin, secret_option
-from webapp.cli.fields import assignments, parse_assignments, parse_json, print_item
+from webapp.cli.fields import assignments, parse_assignments, parse_json, print_item, warn_if_managed
 from webapp.delivery import destinations
 from webapp.delivery.destinations import DestinationChanges, NewDestination, Routing
 from webapp.delivery.routing_preview import preview_routing, routing_warnings
@@ -97,6 +97,7 @@ def set_fields(name: str, typed: tuple[str, ...]) -> None:
     changes = parse_assignments(DestinationChanges, typed, current)
     changed = destinations.update_destination(name, changes, actor())
     print_item(DestinationItem.model_validate(changed), as_json=False)
+    warn_if_managed("destinations", name)
     _warn(routing_warnings(changed))
 
 

@@ -8,6 +8,7 @@ import click
 from pydantic import BaseModel
 
 from webapp.cli.context import read_stdin
+from webapp.configuration.managed import managing_file
 from webapp.errors import InvalidInput
 from webapp.text import clean
 
@@ -120,3 +121,9 @@ def _kinds(annotation: Any) -> Iterator[type]:
     if kind is not dict:
         for argument in get_args(annotation):
             yield from _kinds(argument)
+
+
+def warn_if_managed(section: str, name: str) -> None:
+    if file := managing_file(section, name):
+        warning = f"{name} is managed by {clean(file)}. Make the same change there, or applying that file undoes it."
+        click.echo(warning, err=True)

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from webapp.cli.context import actor, json_option, opened, print_list, read_stdin, secret_option
-from webapp.cli.fields import assignments, parse_assignments, print_item
+from webapp.cli.fields import assignments, parse_assignments, print_item, warn_if_managed
 from webapp.delivery.public_keys import unsignable_warning
 from webapp.errors import Conflict, InvalidInput
 from webapp.intake import source_removal
@@ -36,6 +36,12 @@ def add(name: str, provider: str, secret_stdin: bool, options: str) -> None:
     click.echo(f"Hook URL: {hook_url(added, public_url())}")
     if generated:
         click.echo(f"Secret (shown only now): {generated}")
+        if (sender := PROVIDERS[provider]).issues_secret:
+            advice = (
+                f"With {sender.label}, the sender chooses the secret, so this one cannot match. "
+                f"Pass the right one on standard input to `casehook source set {name} secret=-`."
+            )
+            click.echo(advice, err=True)
     elif not secret:
         click.echo("It has no public key yet. Add the sender's as its secret.", err=True)
     if warning := unsignable_warning(added):
@@ -68,6 +74,7 @@ def set_fields(name: str, typed: tuple[str, ...]) -> None:
     old_options = dict(source_named(name).options)
     changed = update_source(name, changes, actor())
     print_item(source_item(changed, public_url()), as_json=False)
+    warn_if_managed("sources", name)
     if needs_applying(changed, old_options):
         click.echo(reminder(changed), err=True)
 

@@ -13,6 +13,12 @@ def test_a_source_added_by_command_takes_callbacks(cli, api):
     assert "accessful" in cli("source", "list").output
 
 
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_a_generated_secret_that_cannot_match_comes_with_its_remedy(cli):
+    assert "`casehook source set chat secret=-`" in cli("source", "add", "chat", "--provider", "slack").stderr
+    assert cli("source", "add", "docs", "--provider", "accessful").stderr == ""
+
+
 def test_a_command_sets_up_an_empty_install_by_itself(request, cli, environment, database, tmp_path):
     environment["CASEHOOK_DATA_DIR"] = str(tmp_path / "new" / "folder")
     del environment["CASEHOOK_SECRET_KEY"]

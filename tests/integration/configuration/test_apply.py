@@ -297,6 +297,15 @@ def test_a_fix_from_a_receipt_warns_that_the_file_would_undo_it(apply, api, clie
 
 
 @pytest.mark.parametrize("database", ["sqlite"])
+def test_a_command_warns_that_the_file_would_undo_it(apply, cli):
+    edits = [("source", "set", "shop", "description=x"), ("destination", "set", "crm", "description=x")]
+    apply()
+    assert all("is managed by casehook.yml" in cli(*edit).stderr for edit in edits)
+    apply(ONE_SOURCE)
+    assert [cli(*edit).stderr for edit in edits] == ["", ""]
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
 def test_pages_name_the_file_while_it_lists_them(apply, api, client):
     apply()
     schedule = f"/redeliveries/{api.one('/redeliveries')['id']}"
