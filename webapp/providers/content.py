@@ -14,6 +14,7 @@ Found = TypeVar("Found")
 
 # The headers that describe a body. They are stored with it, and forwarded with it.
 CONTENT_HEADERS = ("content-type", "content-encoding", "content-language", "content-disposition")
+OVER_LIMIT = "Decompressed, it is larger than the source’s limit"  # how such a receipt's detail starts
 
 _GZIP = 16 + zlib.MAX_WBITS
 _WINDOW_BITS = {"gzip": _GZIP, "x-gzip": _GZIP, "deflate": zlib.MAX_WBITS}
@@ -98,10 +99,7 @@ def _decompressed(rest: bytes, coding: str, limit: int) -> bytes:
         except zlib.error:
             break
         if len(content) > limit:
-            raise _unreadable(
-                f"Decompressed, it is larger than the source’s limit of {limit:,} bytes. "
-                "Raise the limit, then read it again."
-            )
+            raise _unreadable(f"{OVER_LIMIT} of {limit:,} bytes. Raise the limit, then read it again.")
         if not stream.eof:
             break
         if not (rest := stream.unused_data):

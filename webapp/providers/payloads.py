@@ -12,6 +12,8 @@ from webapp.providers.numbers import compact_json
 
 MOST_ELEMENTS = 5000
 
+_GZIP_START = b"\x1f\x8b"
+
 # Numbers stay text: int() refuses more than 4,300 digits, and a float would round an id.
 _NUMBERS_AS_TEXT = json.JSONDecoder(parse_int=str, parse_float=str)
 _UNIX_TIME = re.compile(r"[0-9]{1,14}(\.[0-9]{1,9})?")
@@ -27,10 +29,18 @@ def looks_like_json(body: bytes) -> bool:
 def parse_json(body: bytes, decoder: json.JSONDecoder = _NUMBERS_AS_TEXT) -> Any:
     try:
         return decoder.decode(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Unreadable(Reason.NOT_JSON, _why_not_text(body)) from None
     except ValueError as error:
         raise Unreadable(Reason.NOT_JSON, f"The body is not JSON: {error}") from None
     except RecursionError:
         raise Unreadable(Reason.NOT_JSON, "The body is nested too deeply to read.") from None
+
+
+def _why_not_text(body: bytes) -> str:
+    if body.startswith(_GZIP_START):
+        return "The body looks like gzip data. The sender must declare that with Content-Encoding: gzip."
+    return "The body is not UTF-8 text. The sender must name any other charset in its Content-Type."
 
 
 def parse_object(body: bytes) -> dict[str, Any]:

@@ -1,4 +1,6 @@
+import gzip
 import hashlib
+import hmac
 import json
 import time
 
@@ -114,3 +116,14 @@ def test_a_missing_item_gets_an_error_page_in_the_same_frame(client):
         response = client.get(path)
         assert "Nothing is here" in text_of(response, 404)
         assert links_of(response, "^/destinations$")
+
+
+def test_a_body_that_decompresses_beyond_the_limit_leads_to_the_limit(api, client):
+    api.add_source("docs", "hmac", secret="key", options={"event_id": "body.id"}, max_body_bytes=2048)
+    body = gzip.compress(b'{"id": 1}'.ljust(3000))
+    signature = hmac.digest(b"key", body, "sha256").hex()
+    api.hook(Signed(body, {"X-Signature": signature, "Content-Encoding": "gzip"}))
+    page = client.get("/receipts/1").text
+    assert ">Raise the limit</a>" in page
+    assert 'action="/sources/docs/read-again"' in page
+    assert "Fix the mapping" not in page

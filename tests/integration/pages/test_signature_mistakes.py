@@ -60,6 +60,8 @@ def test_each_usual_mistake_is_named_on_request(api, client):
     assert "timestamp counts milliseconds" in text_of(client.get("/receipts/9"))
     api.hook(Signed(b"a=1", twilio_headers("https://localhost/hooks/sms/", b"a=1")), "sms")
     assert "signed for https://localhost/hooks/sms/." in text_of(client.get("/receipts/10?try=mistakes"))
+    api.hook(Signed(b"a=1", twilio_headers("https://hooks.example.com/hooks/sms", b"a=1")), "sms")
+    assert "correct CASEHOOK_PUBLIC_URL" in text_of(client.get("/receipts/11?try=mistakes"))
 
 
 def timed(template, unit="", inline=False):

@@ -61,7 +61,7 @@ def test_each_provider_offers_only_what_it_can_do(client):
         ("standard", "secret", "whsec_???", "base64"),
         ("hmac", "options.case_id", "body..id", "JMESPath"),
         ("hmac", "options.states", "paid", "Line 1"),
-        ("hmac", "options.states", "paid = finished", "completed"),
+        ("hmac", "options.states", "paid = finished", "value for “paid” is wrong. Input should be"),
     ],
 )
 def test_a_mistake_is_shown_beside_its_field_and_what_was_typed_stays(

@@ -42,8 +42,8 @@ def test_a_body_is_read_as_declared(body, encoding, charset):
 @pytest.mark.parametrize(
     ("body", "encoding", "charset", "cause"),
     [
-        (gzip.compress(BODY), "", None, "not JSON"),
-        (TEXT.encode("latin-1"), "", None, "not JSON"),
+        (gzip.compress(BODY), "", None, "must declare that with Content-Encoding"),
+        (TEXT.encode("latin-1"), "", None, "must name any other charset"),
         (gzip.compress(BODY)[:-3], "gzip", None, "not whole gzip"),
         (gzip.compress(BODY) + b"more", "gzip", None, "not whole gzip"),
         (gzip.compress(b"") * 200, "gzip", None, "not whole gzip"),

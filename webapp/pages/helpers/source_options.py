@@ -61,9 +61,15 @@ def read_options(provider: Provider, form: Form) -> dict[str, Any]:
     try:
         return provider.options_model.model_validate(typed).model_dump(mode="json", exclude=kept)
     except ValidationError as error:
-        wrong = {PREFIX + name: message for name, message in problems(error).items()}
+        wrong = {PREFIX + name: _naming_key(name, message) for name, message in problems(error).items()}
         form.errors |= wrong
         raise InvalidInput(*wrong.popitem()) from None
+
+
+def _naming_key(name: str, message: str) -> str:
+    """A map is one field of the form, so its error has to say which line is meant."""
+    key = name.partition(".")[2]
+    return f"the value for “{key}” is wrong. {message}" if key else message
 
 
 def _lines(pairs: dict[str, str]) -> str:

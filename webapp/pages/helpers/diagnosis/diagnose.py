@@ -14,6 +14,7 @@ from webapp.pages.helpers.diagnosis.verdicts import (
     BY_REASON_FOR_TOKENS,
     FIXED,
     NO_MISTAKE,
+    NO_MISTAKE_IN_URL,
     ONLY_SOME_MISTAKES,
     SPLIT_BY_OUTCOME,
     UNREADABLE_FOR_GOOD,
@@ -87,4 +88,5 @@ def _with_mistakes(
     if mistakes is None:
         asking = Remedy("Try the usual mistakes", f"/receipts/{receipt.id}", {"try": "mistakes"}, Role.VIEWER)
         return verdict, [*clues, asking]
-    return verdict, [*clues, ONLY_SOME_MISTAKES if mistakes.is_cut_short else NO_MISTAKE]
+    no_mistake = NO_MISTAKE_IN_URL if known.provider.signs_url else NO_MISTAKE
+    return verdict, [*clues, ONLY_SOME_MISTAKES if mistakes.is_cut_short else no_mistake]

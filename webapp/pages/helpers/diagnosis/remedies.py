@@ -14,6 +14,7 @@ from webapp.pages.helpers.diagnosis.verdicts import (
 from webapp.providers import PROVIDERS
 from webapp.providers.any_hmac import AnyHmac
 from webapp.providers.base import Provider
+from webapp.providers.content import OVER_LIMIT
 from webapp.providers.facts import Flag, Reason
 from webapp.store.models.access import Role
 from webapp.store.models.receipts import Outcome, Receipt
@@ -59,6 +60,8 @@ def usual_remedies(receipt: Receipt, source: Source | None) -> list[Remedy]:
         return [Remedy("Resume the source", f"{page}/resume", role=Role.ADMIN, posts=True)]
     if source.name in catalog().invalid_sources:
         return [edit("Fix the source")]
+    if receipt.reason is Reason.NOT_JSON and (receipt.detail or "").startswith(OVER_LIMIT):
+        return [edit("Raise the limit"), post("Read unreadable receipts again", f"{page}/read-again")]
     if provider.has_mapping and receipt.outcome is Outcome.UNREADABLE:
         return [edit("Fix the mapping", anchor="options")]
     if provider.has_mapping and Flag.BODY_DIFFERS in receipt.flags:

@@ -131,6 +131,10 @@ NO_MISTAKE = (
     "None of the usual mistakes explains it: another encoding or algorithm, milliseconds, a secret that is "
     "decoded or not, or a changed final newline or JSON layout. The sender probably has another secret."
 )
+NO_MISTAKE_IN_URL = (
+    "None of the usual mistakes explains it. If the sender calls another URL than the one above, correct "
+    "CASEHOOK_PUBLIC_URL, restart Casehook and come back to this page. Otherwise it probably has another secret."
+)
 ONLY_SOME_MISTAKES = (
     "The likeliest mistakes do not explain it. There were too many to try them all on this body."
 )
