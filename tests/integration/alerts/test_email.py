@@ -52,6 +52,7 @@ def test_an_incident_and_its_end_arrive_as_plain_text_even_after_a_refusal(
     incident = trouble()
     assert mailbox.mails == []
     assert "Alerts to mail are failing" in text_of(client.get("/"))
+    assert "The mail server refused the message (451)." in text_of(client.get("/settings/alerts"))
 
     mailbox.answer = "250 OK"
     later(timedelta(seconds=11))

@@ -2,6 +2,7 @@ import gc
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from ipaddress import ip_network
 
@@ -10,7 +11,10 @@ import pytest
 
 from tests.support.alerts import URL_SECRET, add_channel, messages, moods, take_turns, url_of
 from tests.support.callbacks import accessful
+from tests.support.handler import Handler
 from tests.support.pages import text_of
+from tests.support.tls import self_signed
+from tests.support.waiting import free_port
 from webapp.monitoring.alerts import apprise_client
 from webapp.monitoring.alerts.messages import AlertMessage
 from webapp.store.models.alerts import Occasion
@@ -106,6 +110,20 @@ def test_a_markdown_service_gets_escaped_text_and_a_link_that_works(handler):
     )
 
     assert messages(handler)[0]["text"].endswith("Отчёт a\\_b\n\n[Open in Casehook](http://local-host/a/1)")
+
+
+def test_a_failed_connection_is_explained(handler, tmp_path):
+    assert "refused the connection" in notify(f"json://127.0.0.1:{free_port()}/")
+    assert "TLS handshake" in notify(url_of(handler, "jsons"))
+    with closing(Handler(tls=self_signed(tmp_path / "server.pem"))) as untrusted:
+        error = notify(untrusted.url.replace("https", "jsons"))
+    assert "certificate is not trusted (self" in error
+    assert "CASEHOOK_CA_FILE" in error
+
+
+def test_a_web_address_is_told_its_scheme(handler):
+    with pytest.raises(ValueError, match="json:// in place of http://"):
+        apprise_client.service_name(handler.url, ())
 
 
 def test_a_redirect_is_not_followed(make_handler):

@@ -1,5 +1,6 @@
 """Calls Apprise with a deadline, the address guard and the proxy, and keeps credentials out of its errors."""
 
+import logging
 import re
 import socket
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
+from webapp.monitoring.alerts import connection_errors
 from webapp.monitoring.alerts.messages import AlertMessage
 from webapp.outbound import Proxy, origin, proxy_errors
 from webapp.outbound.addresses import Network, refusal
@@ -40,6 +42,7 @@ class _Guard:
     proxy: Proxy | None = None
     refused: str | None = None
     proxy_error: str | None = None
+    connection_error: str | None = None
 
 
 _guard: ContextVar[_Guard | None] = ContextVar("alert_guard", default=None)
@@ -64,6 +67,7 @@ def notify(
     import apprise
 
     _watch_connections()
+    _watch_errors()
     if proxy:
         _route_requests()
     guard = _Guard(blocked, proxy)
@@ -90,6 +94,8 @@ def notify(
         return guard.proxy_error
     if result.timeout_count:
         return f"The service did not answer within {DEADLINE_SECONDS} s."
+    if guard.connection_error:
+        return guard.connection_error
     logged = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
     if proxy:
         logged = proxy.without_password(logged.encode()).decode()
@@ -123,6 +129,11 @@ def _service(url: str) -> "NotifyBase":
     service = None
     with suppress(Exception):  # each of its many parsers fails in its own way, and may quote the URL
         service = apprise.Apprise.instantiate(url, asset)
+    if service is None and url.lower().startswith(("http://", "https://")):
+        raise ValueError(
+            "is not the URL of a service that Apprise knows. "
+            "For your own service, write jsons:// in place of https://, or json:// in place of http://"
+        )
     if service is None:
         raise ValueError("is not a complete URL of a service that Apprise knows")
     return service
@@ -152,6 +163,19 @@ def _watch_connections() -> None:
                     raise PermissionError(reason)
 
     sys.addaudithook(check_address)
+
+
+def _watch_errors() -> None:
+    """Apprise drops the exception behind a failure, but logs a line while it is still being handled."""
+    logger = logging.getLogger("apprise")
+    logger.addFilter(_note_cause)
+    logger.setLevel(logging.DEBUG)  # a mail server's refusal is logged at no higher level
+
+
+def _note_cause(record: logging.LogRecord) -> bool:
+    if (guard := _guard.get()) and (cause := connection_errors.explain(sys.exception())):
+        guard.connection_error = cause
+    return record.levelno >= logging.WARNING  # the lower levels quote URLs and payloads
 
 
 @cache
