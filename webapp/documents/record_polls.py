@@ -17,6 +17,7 @@ from webapp.providers.facts import CaseState, Fact
 from webapp.store.database import db, find, require_transaction
 from webapp.store.leases import Lease
 from webapp.store.models.cases import Case
+from webapp.store.models.erasures import ProviderDeletion
 from webapp.store.models.events import Origin
 from webapp.store.models.polls import Poll, PollProblem, PollSchedule
 from webapp.store.models.results import ResultStatus
@@ -93,13 +94,19 @@ def record_failure(lease: Lease[PollSchedule], request: PollRequest, error: ApiE
     schedule.due_at = now + retries.after_quiet_poll(
         case.source.reconcile_after_seconds, schedule.denials - 1
     )
-    if schedule.is_history or case.finished_at or schedule.denials >= retries.MOST_DENIALS:
+    is_expected = schedule.is_history or _was_deleted_on_request(case)
+    if is_expected or case.finished_at or schedule.denials >= retries.MOST_DENIALS:
         schedule.due_at = None
         if not case.finished_at and schedule.problem is not PollProblem.UNKNOWN_CASE:
             schedule.problem, schedule.problem_at = PollProblem.UNKNOWN_CASE, now
-            if schedule.is_history:
+            if is_expected:
                 case.handled_at = case.updated_at = now
     return poll
+
+
+def _was_deleted_on_request(case: Case) -> bool:
+    deleted_at = sa.select(ProviderDeletion.deleted_at).where(ProviderDeletion.case_id == case.id)
+    return db.session.scalar(deleted_at) is not None
 
 
 def _begin(lease: Lease[PollSchedule], request: PollRequest) -> tuple[Case, PollSchedule, Poll]:

@@ -89,3 +89,34 @@ def test_a_deletion_that_waits_can_be_called_off(app, api, client, desk):
     take_turn(app)
     assert not is_deleted(desk)
     api.post("/cases/1/keep-at-provider", status=409)
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_an_open_case_that_was_deleted_there_is_no_longer_waited_for(app, api, client, desk):
+    desk.submit("stuck.pdf")
+    run_until_quiet(app, desk.sandbox)
+    api.post("/cases/erase", {"filter": {"case_ids": [2]}, "delete_at_provider": True})
+    take_turn(app)
+    assert "Waiting for Accessful" not in text_of(client.get("/cases/2"))
+
+    press(client, "/cases/2/check")
+    take_turn(app)
+
+    assert "polling has stopped" in text_of(client.get("/cases/2"))
+    assert api.get("/cases/2")["handled_at"]
+    assert api.items("/incidents", kind="cases_stuck") == []
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+def test_nothing_advises_fetching_or_resending_what_was_erased(app, api, cli, client, desk, tmp_path):
+    desk.submit("fail.pdf")
+    run_until_quiet(app, desk.sandbox)
+    api.post("/cases/erase", {"filter": {"case_ids": [1, 2]}})
+    take_turn(app)
+
+    case = text_of(client.get("/cases/2"))
+    assert "Any reason that it gave was erased." in case
+    assert "Resubmit" not in case
+    assert "cannot be resubmitted, because they were erased" in text_of(client.get("/attention"))
+    assert "holds no result" not in cli("results", "--to", tmp_path / "out").output
+    assert (tmp_path / "out/manifest.csv").read_text().count("It was erased.") == 2

@@ -29,6 +29,7 @@ def test_a_person_is_found_and_what_was_counted_is_erased(api, client):
     assert "2 cases" in text_of(found)
     page = client.get(links_of(found, "list=cases")[0])
     assert "2 cases match" in text_of(page)
+    assert links_of(page, "/settings/privacy.name=Zebediah")  # Cancel leads back to the search
     api.accept(accessful(name="zebediah-3.pdf"))
 
     assert "names have changed" in text_of(confirm(client, page, names="other"), 422)

@@ -22,6 +22,7 @@ COLUMNS = (
     "result_sha256",
 )
 NOT_KEPT = "Casehook holds no result for it. Its case says why, and can fetch it."
+ERASED = "It was erased."
 NO_REASON = "The provider gave no reason."
 QUOTA_SPENT = "The quota at the provider was spent."
 
@@ -34,7 +35,9 @@ class Manifest:
 
     def add(self, document: DocumentItem, result: str | None = None, error: str | None = None) -> None:
         """`result` is where its result was written, and `error` is why it was not."""
-        if document.state is DocumentState.COMPLETED and not document.has_result:
+        if document.path is None and not document.has_result:
+            error = ERASED
+        elif document.state is DocumentState.COMPLETED and not document.has_result:
             self.not_kept[document.source] += 1
             error = NOT_KEPT
         elif document.state in ENDED_BADLY and not document.error:

@@ -91,9 +91,12 @@ def _resubmission_obstacle(incident: Incident) -> str | None:
     one_case = sa.select(Case.id).where(cases_of_incident(incident.id)).limit(1)
     if db.session.scalar(one_case.where(reason.is_(None))):
         return None
-    if db.session.scalar(one_case.where(reason == Skip.NO_ORIGINAL.value)):
+    without_original = one_case.where(reason == Skip.NO_ORIGINAL.value)
+    if db.session.scalar(without_original.where(Case.erased_at.is_(None))):
         return (
             "They cannot be resubmitted from here, because Casehook does not have their original files. "
             "The command “casehook resubmit --from FOLDER” finds them among yours."
         )
+    if db.session.scalar(without_original):
+        return "They cannot be resubmitted, because they were erased."
     return "They are already being resubmitted."
