@@ -17,6 +17,7 @@ from webapp.intake.callbacks import ANSWERS
 from webapp.maintenance.findings import Finding
 from webapp.maintenance.proxy_checks import check_proxy
 from webapp.maintenance.sign_in_checks import check_sign_in
+from webapp.outbound import Cause
 from webapp.providers.facts import Reason
 from webapp.settings import MIB, PREFIX, Settings
 from webapp.store import database_admin, files, workers
@@ -164,9 +165,12 @@ def _public_url() -> Finding:
     policy = outbound.Policy.from_settings(settings)
     # The address that is merely served is this machine's own, which an outbound proxy cannot reach.
     reply = outbound.send(request, policy if settings.public_url else replace(policy, proxy=None))
+    if reply.failure and reply.failure.cause in (Cause.PROXY_UNUSABLE, Cause.PROXY_REFUSED):
+        # Callbacks do not come in through the outbound proxy, so its failure proves nothing about them.
+        return Finding("public URL", "warning", f"{url} could not be checked. {reply.failure.message}")
     if reply.body != ANSWERS[Reason.UNKNOWN_SOURCE].body:
         cause = reply.failure.message if reply.failure else f"Something else answered, with {reply.status}."
-        remedy = "Start `casehook serve`, and check CASEHOOK_PUBLIC_URL and that the proxy passes /hooks/ on."
+        remedy = "Start `casehook serve`, and check CASEHOOK_PUBLIC_URL and that its reverse proxy passes /hooks/ on."
         return Finding("public URL", "failed", f"{url} does not lead to Casehook. {cause}", remedy)
     if urlsplit(url).scheme != "https":
         return Finding("public URL", "warning", f"{url} answers, but without TLS.", set_it)

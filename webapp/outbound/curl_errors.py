@@ -10,6 +10,7 @@ from webapp.text import clean
 
 # TLS alerts, as OpenSSL words them. In TLS 1.3 they come after the handshake, as an error in reading.
 _CERTIFICATE_ALERT = re.compile(r"alert (unknown ca|(bad|unsupported) certificate|certificate \w+)")
+_UNKNOWN_AUTHORITY = re.compile(r"self.signed certificate|unable to get local issuer")
 
 
 def explain(code: int, detail: str, *, host: str, os_error: int, connected: bool) -> tuple[Cause, str]:
@@ -23,7 +24,10 @@ def explain(code: int, detail: str, *, host: str, os_error: int, connected: bool
             Cause.TLS,
             f"{host} refused the TLS handshake. It may want a client certificate, or other ciphers.",
         )
-    return _by_code(code, detail, host, os_error, connected)
+    cause, message = _by_code(code, detail, host, os_error, connected)
+    if _UNKNOWN_AUTHORITY.search(detail):
+        message += " CASEHOOK_CA_FILE adds an authority."
+    return cause, message
 
 
 def _by_code(code: int, detail: str, host: str, os_error: int, connected: bool) -> tuple[Cause, str]:

@@ -233,3 +233,8 @@ def test_commands_set_sources_and_hide_bodies(cli):
         == cli("user", "bodies").stdout
         == "Bodies are hidden from viewers.\n"
     )
+
+
+@on_sqlite
+def test_a_department_whose_source_is_not_added_yet_is_not_told_that_it_is_retired(sign_in):
+    assert "No source is in use." in text_of(sign_in("viewer", ["library"]).get("/"))

@@ -176,3 +176,12 @@ def test_doctor_says_what_is_wrong_with_it(api, cli, environment, tinyproxy, sec
 
     environment["https_proxy"] = tinyproxy.url
     assert finding(proxy_url="").startswith("warning: https_proxy is set, but deliveries")
+
+
+def test_doctor_does_not_blame_the_public_url_for_its_refusal(cli, environment, tinyproxy, secure):
+    environment["CASEHOOK_PUBLIC_URL"] = denied(secure.url)
+
+    (found,) = [each for each in json.loads(cli("doctor", "--json").stdout) if each["check"] == "public URL"]
+
+    assert (found["status"], found["remedy"]) == ("warning", None)
+    assert "could not be checked. The proxy" in found["detail"]

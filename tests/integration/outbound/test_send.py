@@ -123,6 +123,7 @@ def test_a_private_authority_is_trusted_only_when_named(start_peer, tmp_path):
 
     failure = send(request, OPEN).failure
     assert (failure.cause, failure.maybe_sent) == (Cause.TLS, False)
+    assert "CASEHOOK_CA_FILE" in failure.message
     assert send(request, Policy(ca_file=tmp_path / "ca.pem")).ok
 
 
