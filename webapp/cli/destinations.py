@@ -5,6 +5,7 @@ import click
 from webapp.cli.context import actor, json_option, opened, print_list, read_stdin, secret_option
 from webapp.cli.fields import assignments, parse_assignments, parse_json, print_item, warn_if_managed
 from webapp.delivery import destinations
+from webapp.delivery.credentials import HeldCredentials
 from webapp.delivery.destinations import DestinationChanges, NewDestination, Routing
 from webapp.delivery.routing_preview import preview_routing, routing_warnings
 from webapp.queries.destinations import DestinationItem, all_destinations, destination_named, load_counts
@@ -95,10 +96,11 @@ def set_fields(name: str, typed: tuple[str, ...]) -> None:
     """Change any fields of a destination, and show it."""
     current = DestinationItem.model_validate(destination_named(name))
     changes = parse_assignments(DestinationChanges, typed, current)
+    held = HeldCredentials.of(destination_named(name))
     changed = destinations.update_destination(name, changes, actor())
     print_item(DestinationItem.model_validate(changed), as_json=False)
     warn_if_managed("destinations", name)
-    _warn(routing_warnings(changed))
+    _warn(held.removal_warnings(changed) + routing_warnings(changed))
 
 
 destination.add_command(set_fields)

@@ -1,6 +1,7 @@
 """The credentials that a destination can ask for, and the rules for changing them."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
@@ -75,6 +76,28 @@ def drop_kept_credentials(values: dict[str, Any]) -> None:
     auth = values.get("auth")
     values["auth"] = auth if auth and auth[SECRET_FIELDS[auth["type"]]] != MASK else None
     values.setdefault("client_certificate", None)
+
+
+@dataclass(frozen=True)
+class HeldCredentials:
+    """The names of what a destination sends to prove who it is, and the URL that gets it."""
+
+    url: str
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, destination: Destination) -> Self:
+        names = list(destination.headers)
+        names += ["the authentication"] if destination.auth else []
+        names += ["the client certificate"] if destination.client_certificate else []
+        return cls(destination.url, tuple(names))
+
+    def removal_warnings(self, saved: Destination) -> list[str]:
+        now = self.of(saved)
+        removed = [name for name in self.names if name not in now.names]
+        if not removed or now.url == self.url or outbound.origin(now.url) == outbound.origin(self.url):
+            return []
+        return [f"The URL has another scheme, host or port, so Casehook removed {' and '.join(removed)}."]
 
 
 def auth_to_store(destination: Destination, given: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from flask import Blueprint, Response, flash
 from pydantic import ValidationError
 from werkzeug import Response as AnyResponse
 
+from webapp.delivery.credentials import HeldCredentials
 from webapp.delivery.destinations import (
     DestinationChanges,
     DestinationSettings,
@@ -21,7 +22,7 @@ from webapp.delivery.routing_preview import preview_routing
 from webapp.errors import InvalidInput
 from webapp.inputs import problems
 from webapp.pages.destinations import after_new_secret
-from webapp.pages.helpers.credential_fields import dropped_by_move, read_credentials, typed_credentials
+from webapp.pages.helpers.credential_fields import read_credentials, typed_credentials
 from webapp.pages.helpers.forms import Form
 from webapp.pages.helpers.payloads import indented_json
 from webapp.pages.helpers.responses import render
@@ -72,10 +73,10 @@ def edit(name: str) -> AnyResponse:
             values = _read(form, shown["retry_delays"]) | ({"secret": generated} if generated else {})
             clears = ("url", "rate_per_second", "description", "filter", "transform")
             changes = form.parse(DestinationChanges, clears=clears, **values)
-            had_certificate = bool(destination.client_certificate)
+            held = HeldCredentials.of(destination)
             saved = update_destination(name, changes, actor())
-            if dropped := list(dropped_by_move(changes, saved, had_certificate)):
-                flash(f"The host changed, so {', '.join(dropped)} had to be removed.", "warning")
+            for warning in held.removal_warnings(saved):
+                flash(warning, "warning")
             return after_new_secret(saved, generated, "Destination saved.")
     return _form_page(form, destination)
 

@@ -52,12 +52,18 @@ def test_the_form_sets_keeps_and_removes_them(client, stored):
         {"auth.scope": "a"}
     )
     assert stored() == (OAUTH2 | {"scope": "a"}, "CN=casehook")
-    assert "the authentication, the client certificate had to be removed" in save(
-        {"url": "https://127.0.0.1:7"}
-    )
+    assert "removed the authentication and the client certificate." in save({"url": "https://127.0.0.1:7"})
     assert stored() == (None, None)
     save(typed | {"client_certificate": pem})
-    assert "had to be removed" not in save({"auth.type": "none", "remove_client_certificate": "true"})
+    assert "Casehook removed" not in save({"auth.type": "none", "remove_client_certificate": "true"})
+    assert stored() == (None, None)
+
+
+def test_a_command_warns_when_a_move_removes_them(cli, stored):
+    cli("destination", "add", "crm", URL, "--auth", "-", input=json.dumps(OAUTH2))
+
+    assert "removed" not in cli("destination", "set", "crm", f"url={URL}/2").stderr
+    assert "removed the authentication." in cli("destination", "set", "crm", "url=https://127.0.0.1:7").stderr
     assert stored() == (None, None)
 
 

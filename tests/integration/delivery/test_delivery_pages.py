@@ -78,7 +78,7 @@ def test_a_masked_header_is_kept_until_the_host_changes(api, client, handler, ma
     assert handler.requests[0].headers["X-Key"] == "hidden"
 
     moved = post(client, "/destinations/crm/edit", url=make_handler().url, headers="X-Key: •••")
-    assert "X-Key had to be removed" in moved.text
+    assert "Casehook removed X-Key." in moved.text
     assert api.get("/destinations/crm")["headers"] == {}
 
 

@@ -1,10 +1,8 @@
 """The part of a destination's form that holds its authentication and its client certificate."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from webapp.delivery.credentials import AUTH_MODELS, SECRET_FIELDS, visible_auth
-from webapp.delivery.destinations import DestinationChanges
 from webapp.pages.helpers.forms import Form
 from webapp.store.models.destinations import Destination
 from webapp.text import MASK
@@ -25,16 +23,3 @@ def read_credentials(form: Form) -> dict[str, Any]:
     if form.value("remove_client_certificate") == "true" and not form.value("client_certificate"):
         values["client_certificate"] = None
     return values
-
-
-def dropped_by_move(changes: DestinationChanges, saved: Destination, had_certificate: bool) -> Iterator[str]:
-    """What the form meant to keep, and a move to another origin removed."""
-    yield from (header for header in changes.headers if header not in saved.headers)
-    if changes.auth and not saved.auth:
-        yield "the authentication"
-    if (
-        had_certificate
-        and not saved.client_certificate
-        and "client_certificate" not in changes.model_fields_set
-    ):
-        yield "the client certificate"
