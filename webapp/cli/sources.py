@@ -72,9 +72,12 @@ def set_fields(name: str, typed: tuple[str, ...]) -> None:
     """Change any fields of a source, and show it."""
     changes = parse_assignments(SourceChanges, typed, source_item(source_named(name), public_url()))
     old_options = dict(source_named(name).options)
+    keeps_key = source_named(name).api_key is not None and "api_key" not in changes.model_fields_set
     changed = update_source(name, changes, actor())
     print_item(source_item(changed, public_url()), as_json=False)
     warn_if_managed("sources", name)
+    if keeps_key and changed.api_key is None:
+        click.echo("Warning: The API key was removed, because the API's host changed.", err=True)
     if needs_applying(changed, old_options):
         click.echo(reminder(changed), err=True)
 

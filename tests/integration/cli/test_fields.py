@@ -71,3 +71,14 @@ def test_a_mapping_is_counted_and_applied_to_the_end_without_a_worker(api, cli, 
     assert cli(*command, "--dry-run").stdout == "Dry run over 1 receipt: 1 event corrected, 1 case added.\n"
     assert cli(*command).stdout == "Read again: 1 event corrected, 1 case added.\n"
     assert len(api.items("/cases")) == 1
+
+
+def test_moving_a_sources_api_warns_that_its_key_is_removed(cli):
+    cli("source", "add", "moved", "--provider", "accessful")
+
+    def warns(*changes):
+        return "API key was removed" in cli("source", "set", "moved", *changes).stderr
+
+    assert not warns("api_base_url=http://127.0.0.1:7/v1", "api_key=dummy-key")
+    assert not warns("api_base_url=http://127.0.0.1:7/v2")
+    assert warns("api_base_url=http://127.0.0.1:9/v2")
