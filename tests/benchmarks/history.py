@@ -82,17 +82,21 @@ def _callbacks(cases):
 
 
 def add_documents():
-    """One for each of the newest `DOCUMENTS` cases, in 20 folders and 500 references."""
+    """One for each of the newest `DOCUMENTS` cases, in 20 folders and 500 references, with scores from 45 to 100."""
     cases = sa.select(Case.created_at, Case.source_id, Case.state, Case.id).where(
         Case.id > db.session.scalar(sa.select(sa.func.max(Case.id))) - DOCUMENTS
     )
-    path = "folder-" + sa.cast(Work.id % 20, sa.Text) + "/" + sa.func.lower(Case.title, type_=sa.Text)
+    folder = "folder-" + sa.cast(Work.id % 20, sa.Text)
+    path = folder + "/" + sa.func.lower(Case.title, type_=sa.Text)
+    score = sa.case((Case.state == "completed", 45 + Work.id % 56))
     reference = "batch-" + sa.cast(Work.id // (DOCUMENTS // 500), sa.Text)
     works = sa.select(Work.created_at, Work.source_id, Work.id, path, reference, path.label("text"))
+    works = works.add_columns(folder, Work.state, score)
     with transaction() as session:
         columns = ["created_at", "source_id", "state", "case_id"]
         session.execute(sa.insert(Work).from_select(columns, cases.order_by(Case.id)))
         columns = ["created_at", "source_id", "work_id", "path", "reference", "search_text"]
+        columns += ["folder", "work_state", "score"]
         session.execute(sa.insert(Document).from_select(columns, works.join(Work.case).order_by(Work.id)))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from webapp.store.database import db, find
-from webapp.store.models.documents import Document, DocumentState, Work
+from webapp.store.models.documents import Document, DocumentState, Work, top_folder
 from webapp.store.models.sources import Source
 from webapp.store.query_plans import unindexed
 from webapp.store.search import search_text
@@ -58,6 +58,7 @@ def ensure_document(source: Source, work_id: int, path: str, reference: str | No
         source_id=source.id,
         work_id=work_id,
         path=path,
+        folder=top_folder(path),
         reference=masked(reference),
         search_text=search_text(path, masked(reference)),
     )

@@ -15,7 +15,7 @@ from webapp.queries.pagination import Condition
 from webapp.queries.resubmissions import OPEN_STATUSES, qualifies
 from webapp.queries.sources import from_sources
 from webapp.store.database import db, execute_write, transaction
-from webapp.store.document_state import mark_changed
+from webapp.store.document_state import lock_works, mark_changed
 from webapp.store.models.cases import Case
 from webapp.store.models.documents import Document, Work
 from webapp.store.models.resubmissions import ChosenCase, Resubmission, ResubmissionStatus, WaitingCase
@@ -200,7 +200,8 @@ def erase_submissions(case_ids: Sequence[int], work_ids: Sequence[int] = ()) -> 
 
 
 def _erase_documents(work_ids: set[int | None]) -> None:
-    unnamed = {"path": None, "reference": None, "search_text": search_text()}
+    lock_works(work_ids)
+    unnamed = {"path": None, "folder": None, "reference": None, "search_text": search_text()}
     execute_write(sa.update(Document).where(Document.work_id.in_(work_ids)).values(unnamed))
     # While another case's submission holds the hash, the same bytes must still be known as paid for.
     is_known = sa.exists().where(Submission.work_id == Work.id, unindexed(Submission.sha256.is_not(None)))

@@ -1,5 +1,6 @@
 """How many of a filter's documents are in each state: in all, by reference and by top folder."""
 
+from collections import Counter, defaultdict
 from itertools import islice
 from typing import Any
 
@@ -8,15 +9,15 @@ from pydantic import Field
 
 from webapp.queries.documents import DocumentFilter
 from webapp.queries.pagination import COUNT_CAP, Condition, Item
-from webapp.queries.resubmittable import is_ordered_again
-from webapp.store.database import rows
+from webapp.store.database import db, rows
 from webapp.store.models.documents import ENDED_BADLY, Document, DocumentState, Work
 from webapp.store.query_plans import count_up_to, unindexed
-from webapp.store.search import position_in
 
 MOST_GROUPS = 100
 
-_Groups = dict[str | None, dict[DocumentState, int]]
+_IN_THE_INDEXES = {"source", "state", "score_below"}
+
+_Groups = dict[str | None, Counter[DocumentState]]
 
 
 class Totals(Item):
@@ -35,44 +36,52 @@ class DocumentSummary(Totals):
 
 def summary(matching: DocumentFilter) -> DocumentSummary:
     """One pass over the matches gives both the totals and the folders."""
-    with_slash = _grouped(matching, sa.func.substr(Document.path, 1, position_in(Document.path, "/")))
-    folders: _Groups = {name[:-1]: counts for name, counts in with_slash.items() if name}
-    states = _no_states()
-    for counts in with_slash.values():
+    folders, states = _grouped(matching, *_plan(matching, Document.folder)), _no_states()
+    for counts in folders.values():
         for state, count in counts.items():
             states[state] += count
-    references = _grouped(matching, Document.reference.expression, _has_latest_reference(matching))
     return DocumentSummary(
-        total=sum(states.values()), states=states, references=_latest(references), folders=_latest(folders)
+        total=sum(states.values()),
+        states=states,
+        references=_latest(_references(matching)),
+        folders=_latest(folders),
     )
 
 
 def count_waiting() -> int:
     """At most `COUNT_CAP + 1`. The list's filter reads every document, so this starts from the index of states."""
-    is_waiting = sa.or_(Work.state == DocumentState.WAITING, Work.state.in_(ENDED_BADLY) & is_ordered_again())
-    return count_up_to(Document, [Document.work_id.in_(sa.select(Work.id).where(is_waiting))], COUNT_CAP + 1)
+    may_wait = sa.select(Work.id).where(Work.state.in_([DocumentState.WAITING, *ENDED_BADLY]))
+    waiting = DocumentFilter(state=[DocumentState.WAITING])
+    return count_up_to(Document, [Document.work_id.in_(may_wait), *waiting.conditions()], COUNT_CAP + 1)
 
 
-def _has_latest_reference(matching: DocumentFilter) -> Condition:
+def _references(matching: DocumentFilter) -> _Groups:
     """Every document may have its own reference, so only those that are shown are counted."""
-    named = sa.select(Document.reference).where(*matching.conditions(), Document.reference.is_not(None))
-    latest = named.group_by(Document.reference).order_by(sa.func.max(Document.id).desc()).limit(MOST_GROUPS)
-    return Document.reference.in_([row.reference for row in rows(latest)])
+    name, conditions = _plan(matching, Document.reference)
+    named = sa.select(name).where(*conditions, name.is_not(None)).group_by(name)
+    latest = db.session.scalars(named.order_by(sa.func.max(Document.id).desc()).limit(MOST_GROUPS)).all()
+    return _grouped(matching, name, [*conditions, Document.reference.in_(latest)]) if latest else {}
 
 
-def _grouped(matching: DocumentFilter, name: sa.ColumnElement[Any], *within: Condition) -> _Groups:
+def _plan(
+    matching: DocumentFilter, column: sa.SQLColumnExpression[str | None]
+) -> tuple[Any, list[Condition]]:
+    """Follows the column's index only if that holds all that the filter tests, since it is not in the rows' order."""
+    conditions = list(matching.conditions())
+    if matching.model_dump(exclude_defaults=True).keys() <= _IN_THE_INDEXES:
+        return column, list(map(unindexed, conditions))
+    return unindexed(column), conditions
+
+
+def _grouped(matching: DocumentFilter, name: Any, conditions: list[Condition]) -> _Groups:
     """The group that got a document last comes first."""
-    documents = (
-        sa.select(Document.id, name.label("name"), matching.state_of_work.label("state"))
-        .join(Work, Work.id == unindexed(Document.work_id))
-        .where(*matching.conditions(), *within)
-        .subquery()
-    )
-    keys = (documents.c.name, documents.c.state)
-    counted = sa.select(*keys, sa.func.count()).group_by(*keys).order_by(sa.func.max(documents.c.id).desc())
-    groups: _Groups = {}
-    for group, state, count in rows(counted):
-        groups.setdefault(group, {})[state] = count
+    keys = (name, Document.work_state)
+    counts = (sa.func.count(), sa.func.count().filter(matching.is_ordered_again))
+    counted = sa.select(*keys, *counts).where(*conditions).group_by(*keys)
+    groups: _Groups = defaultdict(Counter)
+    for group, stored_state, count, ordered_again in rows(counted.order_by(sa.func.max(Document.id).desc())):
+        groups[group].update({stored_state: count - ordered_again})
+        groups[group].update({DocumentState.WAITING: ordered_again})
     return groups
 
 

@@ -17,7 +17,7 @@ from webapp.queries.resubmittable import is_ordered_again
 from webapp.queries.sources import from_sources
 from webapp.store.database import db
 from webapp.store.models.cases import Case
-from webapp.store.models.documents import ENDED_BADLY, Document, DocumentState, Work
+from webapp.store.models.documents import Document, DocumentState, Work, top_folder
 from webapp.store.models.results import Result
 from webapp.store.query_plans import unindexed
 from webapp.store.search import holds_text
@@ -35,7 +35,7 @@ class DocumentItem(Item):
         validation_alias=AliasPath("work", "case", "id"),
         description="Its completed case, or else its open one, or else its latest.",
     )
-    score: float | None = Field(default=None, validation_alias=AliasPath("work", "case", "score"))
+    score: float | None = None
     error: str | None = Field(validation_alias=AliasPath("work", "error"), description="Of its latest try.")
     has_result: bool = Field(default=False, validation_alias=AliasPath("work", "case", "has_result"))
     operation: str | None = Field(validation_alias=AliasPath("work", "operation"))
@@ -64,11 +64,15 @@ class DocumentFilter(ListFilter[Document]):
     document_ids: AnyOf[Id]
 
     @cached_property
-    def state_of_work(self) -> sa.ColumnElement[DocumentState]:
+    def is_ordered_again(self) -> Condition:
+        return is_ordered_again()
+
+    @property
+    def shown_state(self) -> sa.ColumnElement[DocumentState]:
         """The stored state, except that a document which an order is going to send is waiting."""
-        is_waiting = sa.and_(Work.state.in_(ENDED_BADLY), is_ordered_again())
+        stored = Document.work_state
         return sa.type_coerce(
-            sa.case((is_waiting, DocumentState.WAITING.value), else_=Work.state), Work.state.type
+            sa.case((self.is_ordered_again, DocumentState.WAITING.value), else_=stored), stored.type
         )
 
     def description(self) -> str:
@@ -90,9 +94,9 @@ class DocumentFilter(ListFilter[Document]):
         if self.document_ids:
             yield Document.id.in_(self.document_ids)
         if self.state:
-            yield _its_work(self.state_of_work.in_(self.state))
+            yield self.shown_state.in_(self.state)
         if self.score_below is not None:
-            yield _its_work(Case.id == Work.case_id, unindexed(Case.score < self.score_below))
+            yield Document.score < self.score_below
 
     def select(self, *leading: Condition) -> sa.Select[Document]:
         work = contains_eager(Document.work)
@@ -101,7 +105,7 @@ class DocumentFilter(ListFilter[Document]):
             .select(*leading)
             .join(Work, Work.id == unindexed(Document.work_id))
             .options(
-                with_expression(Document.state, self.state_of_work),
+                with_expression(Document.state, self.shown_state),
                 work.selectinload(Work.case),
                 work.selectinload(Work.submission),
                 work.selectinload(Work.result).joinedload(Result.file),
@@ -110,14 +114,13 @@ class DocumentFilter(ListFilter[Document]):
         )
 
 
-def _its_work(*conditions: Condition) -> Condition:
-    return sa.exists().where(Work.id == unindexed(Document.work_id), *conditions).correlate(Document)
-
-
 def _is_in_folder(folder: str) -> Condition:
     parts = [part for part in folder.split("/") if part not in ("", ".")]
     start = "".join(f"{part}/" for part in parts)
-    return sa.func.substr(Document.path, 1, len(start)) == start
+    has_start, top = sa.func.substr(Document.path, 1, len(start)) == start, top_folder(start)
+    if top is None:
+        return has_start
+    return Document.folder == top if len(parts) == 1 else sa.and_(Document.folder == top, has_start)
 
 
 def find_document(document_id: int) -> Document:

@@ -152,14 +152,12 @@ def _count(ids: sa.Select[Any], *conditions: Condition) -> int:
 
 
 def is_ordered_again() -> Condition:
-    """Whether an open order is going to send the work, even one that lies outside the caller's scope."""
+    """Whether an open order is going to send the `Document` again, even one that lies outside the caller's scope."""
     with scoped(None):
         orders = _open_orders()
     case = aliased(Case)
-    return sa.or_(
-        sa.false(),
-        *(
-            unindexed(Work.id).in_(sa.select(case.work_id).where(case.id.in_(ids), case.work_id.is_not(None)))
-            for _, ids in cases_to_be_sent(orders)
-        ),
+    works = sa.select(case.work_id).where(case.work_id.is_not(None))
+    taken = (
+        unindexed(Document.work_id).in_(works.where(case.id.in_(ids))) for _, ids in cases_to_be_sent(orders)
     )
+    return sa.and_(Document.work_state.in_(ENDED_BADLY), sa.or_(sa.false(), *taken))

@@ -1,4 +1,4 @@
-"""The one definition of a document's state, and the stored copy that makes it quick to filter and sum.
+"""The one definition of a document's state, and the stored copies that make it quick to filter and sum.
 
 A transaction that changes a submission or a case works out the state of its work again, just before it commits.
 Changes made through the ORM are noticed here. After any other write, call `mark_changed` or `mark_cases_changed`.
@@ -15,15 +15,15 @@ from sqlalchemy.orm.attributes import get_history
 
 from webapp.providers.facts import CaseState
 from webapp.store.bulk import update_rows
-from webapp.store.database import db, require_transaction, rows
+from webapp.store.database import db, execute_write, require_transaction, rows
 from webapp.store.models.cases import Case
-from webapp.store.models.documents import DocumentState, Work
+from webapp.store.models.documents import Document, DocumentState, Work
 from webapp.store.models.submissions import Submission, SubmissionStatus
 
 _CHANGED = "changed_work"  # in `session.info`
 _BATCH = 500
 
-_CASE_COLUMNS = ("id", "work_id", "created_at", "state", "finished_at", "has_result")
+_CASE_COLUMNS = ("id", "work_id", "created_at", "state", "finished_at", "has_result", "score")
 _SUBMISSION_COLUMNS = (
     "id",
     "work_id",
@@ -106,14 +106,17 @@ def _ended_without_a_case(submission: Any) -> bool:
     )
 
 
+def lock_works(work_ids: Collection[int | None]) -> list[int]:
+    """The ids of those that exist."""
+    require_transaction()
+    locking = sa.select(Work.id).where(Work.id.in_(work_ids)).order_by(Work.id)
+    return [row.id for row in rows(locking.with_for_update(key_share=True))]
+
+
 def locked_tries(work_ids: Collection[int]) -> dict[int, Tries]:
     """Locks before it reads, so that of two transactions about one work the second sees what the first did."""
-    require_transaction()
     db.session.flush()
-    locking = (
-        sa.select(Work.id).where(Work.id.in_(work_ids)).order_by(Work.id).with_for_update(key_share=True)
-    )
-    found = {row.id: Tries() for row in rows(locking)}
+    found = {work_id: Tries() for work_id in lock_works(work_ids)}
     works_of_case: defaultdict[int, set[int]] = defaultdict(set)
     for submission in rows(_SUBMISSIONS.where(Submission.work_id.in_(found)).order_by(Submission.id)):
         found[submission.work_id].submissions.append(submission)
@@ -148,6 +151,7 @@ def _notice_changes(session: Session, _: object) -> None:
     mark_changed(
         row.work_id for row in written if isinstance(row, Submission) and _differs(row, _SUBMISSION_COLUMNS)
     )
+    mark_changed(row.work_id for row in session.new if isinstance(row, Document))
     mark_cases_changed([row for row in written if isinstance(row, Case) and _differs(row, _CASE_COLUMNS)])
 
 
@@ -160,6 +164,16 @@ def _store_states(session: Session) -> None:
             key: state_of(tries) for key, tries in locked_tries(changed[start : start + _BATCH]).items()
         }
         update_rows(Work, [{"id": key, **asdict(state)} for key, state in states.items() if state])
+        _copy_to_documents(list(states))
+
+
+def _copy_to_documents(work_ids: Sequence[int]) -> None:
+    its_work = Work.id == Document.work_id
+    state = sa.select(Work.state).where(its_work).scalar_subquery()
+    score = sa.select(Case.score).join_from(Work, Work.case).where(its_work).scalar_subquery()
+    differs = (Document.work_state != state) | Document.score.is_distinct_from(score)
+    outdated = sa.update(Document).where(Document.work_id.in_(work_ids), differs)
+    execute_write(outdated.values(work_state=state, score=score))
 
 
 @sa.event.listens_for(db.session, "after_soft_rollback")

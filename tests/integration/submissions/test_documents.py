@@ -1,5 +1,6 @@
 """A document's state, its path, and the list and sums that show them."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,8 @@ from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from tests.support.documents import add_ended
+from tests.support.maintenance import add_submitting_source
 from tests.support.submissions import hash_of
 from webapp import clock
 from webapp.sandbox import sample_pdf
@@ -97,16 +100,44 @@ def test_the_migration_finds_the_same_documents_in_the_submissions_and_cases(eve
         for statement in ("cases SET work_id = NULL", "submissions SET work_id = NULL, canceled = FALSE"):
             session.execute(sa.text(f"UPDATE {statement}"))
         session.execute(sa.delete(Work))
-        migration = ScriptDirectory.from_config(alembic_config()).walk_revisions()
-        (module,) = (each.module for each in migration if each.path.endswith("_documents.py"))
-        with Operations.context(MigrationContext.configure(session.connection())):
-            module.fill(*map(as_stored, (Work, Document)))
+        fill_as_migration(session, "0009", *map(as_stored, (Work, Document)))
+        fill_as_migration(session, "0027")
 
     assert documents() == before
     assert len(before) == len(STATES) + 1
     assert api.one("/documents", q="fail.pdf")["state"] == "processing"
     assert api.one("/submissions", canceled=True)["filename"] == "taken-back.pdf"
     assert every_state.submit("new.pdf")["document_id"] > len(before)
+
+
+def test_the_migration_gives_documents_their_folder_state_and_score(app, api):
+    add_submitting_source(api)
+    add_ended(app, "2026/07/a.pdf", score=61.5)
+    add_ended(app, "Übrige/b.pdf", state="failed")
+    for path in ("c.pdf", "é" * 255 + "/d.pdf", "é" * 256 + "/e.pdf"):
+        add_ended(app, path)
+    before = api.get("/documents/summary"), api.items("/documents")
+
+    with app.app_context(), transaction() as session:
+        session.execute(sa.update(Document).values(folder=None, work_state="waiting", score=None))
+        fill_as_migration(session, "0027")
+
+    assert (api.get("/documents/summary"), api.items("/documents")) == before
+    assert [each["name"] for each in before[0]["folders"]] == ["é" * 255, "Übrige", "2026"]
+    assert api.one("/documents", score_below=62)["score"] == 61.5
+
+
+def test_a_folder_too_long_for_an_index_is_stored_and_found(app, api):
+    add_submitting_source(api)
+    folder = "".join(map(chr, random.Random(1).sample(range(0x4E00, 0x9FFF), 1500)))
+    add_ended(app, f"{folder}/a.pdf")
+
+    assert api.get("/documents/summary", folder=folder)["total"] == 1
+
+
+def fill_as_migration(session, revision, *tables):
+    with Operations.context(MigrationContext.configure(session.connection())):
+        ScriptDirectory.from_config(alembic_config()).get_revision(revision).module.fill(*tables)
 
 
 def as_stored(model):

@@ -29,7 +29,7 @@ ENDED_BADLY = (DocumentState.FAILED, DocumentState.QUOTA_EXCEEDED, DocumentState
 class Work(Row):
     """One operation on one file's bytes at one source. It is paid for once, however many documents ask for it.
 
-    Lock it last, after any order, submission or case.
+    Lock it after any order, submission or case, and before its documents.
     """
 
     __tablename__ = "works"
@@ -67,6 +67,16 @@ class Work(Row):
         return latest_try.error if latest_try and self.state is not DocumentState.COMPLETED else None
 
 
+def top_folder(path: str) -> str | None:
+    """None also for a name that no file system allows, which could be too long for PostgreSQL's index."""
+    name, slash, _ = path.partition("/")
+    return name if slash and 0 < len(name) <= 255 else None
+
+
+# With these in an index, the documents are summed without reading their rows.
+_SUMMED = ("work_state", "source_id", "work_id", "score", "id")
+
+
 class Document(Row):
     """One file as its owner knows it. It outlives the submissions and cases that its work takes."""
 
@@ -75,14 +85,19 @@ class Document(Row):
         index("created_at"),
         index("source_id", "created_at"),
         index("work_id"),
-        index("reference", where="reference IS NOT NULL"),
+        index("folder", *_SUMMED, name="ix_documents_folder"),
+        index("reference", *_SUMMED, name="ix_documents_reference", where="reference IS NOT NULL"),
     )
 
     source_id: Mapped[int] = refers_to("sources")
     work_id: Mapped[int] = refers_to("works", "CASCADE")
     path: Mapped[str | None]  # relative, with / between its parts; None after erasing
+    folder: Mapped[str | None]  # the path's `top_folder`
     reference: Mapped[str | None]
     search_text: Mapped[str] = mapped_column(deferred=True)
+    # `store.document_state` copies these two from its work and that work's case.
+    work_state: Mapped[DocumentState] = mapped_column(server_default=DocumentState.WAITING.value)
+    score: Mapped[float | None]
 
     # Loaded by `queries.documents`, since it also depends on the scheduled resubmissions.
     state: Mapped[DocumentState] = query_expression()
