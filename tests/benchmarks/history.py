@@ -95,6 +95,7 @@ def add_documents():
     with transaction() as session:
         columns = ["created_at", "source_id", "state", "case_id"]
         session.execute(sa.insert(Work).from_select(columns, cases.order_by(Case.id)))
+        session.execute(sa.update(Case).where(Case.id == Work.case_id).values(work_id=Work.id))
         columns = ["created_at", "source_id", "work_id", "path", "reference", "search_text"]
         columns += ["folder", "work_state", "score"]
         session.execute(sa.insert(Document).from_select(columns, works.join(Work.case).order_by(Work.id)))

@@ -22,6 +22,7 @@ from webapp.queries.destinations import (
     DestinationItem,
     destination_named,
 )
+from webapp.queries.failure_causes import count_by_error
 from webapp.queries.pagination import page
 from webapp.queries.shared_destinations import require_unshared
 from webapp.queries.sources import sources_in_use
@@ -52,7 +53,8 @@ def index() -> Response:
 @requires(Role.VIEWER)
 def show(name: str) -> Response:
     destination, window = destination_named(name), requested_window()
-    backlog = backlog_of(destination)
+    missed = count_by_error(destination.name, "missed")
+    backlog = backlog_of(destination, missed.total())
     return render(
         "destinations/show.html",
         destination=DestinationItem.model_validate(destination),
@@ -60,7 +62,7 @@ def show(name: str) -> Response:
         warnings=routing_warnings(destination),
         uses=uses_of_destination(destination),
         window=window,
-        health=destination_health(backlog, window),
+        health=destination_health(backlog, missed, window),
         deliveries=page(DeliveryFilter.model_validate({"destination": name}), limit=_LATEST).items,
         retry_times=list(accumulate(destination.retry_delays)),
         now=clock.now(),

@@ -8,7 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from webapp.queries.destinations import missed_count, waiting_count, waiting_since
-from webapp.queries.pagination import Condition
 from webapp.store.database import db, rows
 from webapp.store.models.destinations import Destination
 from webapp.store.models.receipts import Outcome, Receipt, Rejection, Worth
@@ -16,9 +15,8 @@ from webapp.store.models.redeliveries import Redelivery
 from webapp.store.models.resubmissions import Resubmission
 from webapp.store.models.sources import Source
 
-_BACKLOGS = sa.select(Destination, missed_count(), waiting_count(), waiting_since()).order_by(
-    Destination.name
-)
+_WAITING = (waiting_count(), waiting_since())
+_BACKLOGS = sa.select(Destination, missed_count(), *_WAITING).order_by(Destination.name)
 
 
 def _latest_authentic(name: Any) -> sa.Select[Receipt]:
@@ -65,13 +63,14 @@ class Backlog:
     oldest_at: datetime | None  # when the oldest delivery that waits was made
 
 
-def backlogs(*conditions: Condition) -> list[Backlog]:
-    query = _BACKLOGS.where(*conditions).execution_options(populate_existing=True)
-    return [Backlog(*row) for row in db.session.execute(query)]
+def backlogs() -> list[Backlog]:
+    return [Backlog(*row) for row in db.session.execute(_BACKLOGS.execution_options(populate_existing=True))]
 
 
-def backlog_of(destination: Destination) -> Backlog:
-    return backlogs(Destination.id == destination.id)[0]
+def backlog_of(destination: Destination, missed: int) -> Backlog:
+    """For a caller that has counted the missed events already."""
+    (waiting,) = rows(sa.select(*_WAITING).select_from(Destination).where(Destination.id == destination.id))
+    return Backlog(destination, missed, *waiting)
 
 
 @dataclass(frozen=True)

@@ -71,16 +71,17 @@ def missed_count(cap: int | None = COUNT_CAP) -> sa.ColumnElement[int]:
 
 def waiting_count(cap: int | None = COUNT_CAP) -> sa.ColumnElement[int]:
     """The events that wait for it, or `cap + 1` if there are more than `cap`."""
-    waiting = sa.select(_waiting(cap)).limit(cap and cap + 1).subquery()
+    waiting = sa.select(_waiting(cap, owed.IS_FIRST_IN_LINE)).limit(cap and cap + 1).subquery()
     return sa.select(sa.func.count()).select_from(waiting).scalar_subquery()
 
 
 def waiting_since(cap: int | None = COUNT_CAP) -> sa.ColumnElement[datetime]:
+    """The oldest delivery that waits is always its event's first in line, so that need not be tested."""
     return sa.select(sa.func.min(_waiting(cap).c.created_at)).scalar_subquery()
 
 
-def _waiting(cap: int | None) -> sa.Subquery:
-    made_at = sa.select(Delivery.created_at).where(owed.IS_FIRST_IN_LINE).correlate(Destination)
+def _waiting(cap: int | None, *conditions: Condition) -> sa.Subquery:
+    made_at = sa.select(Delivery.created_at).where(*conditions).correlate(Destination)
     queued = made_at.where(Delivery.destination_id == Destination.id).order_by(Delivery.next_attempt_at)
     sending = made_at.where(
         Delivery.status == DeliveryStatus.SENDING, unindexed(Delivery.destination_id) == Destination.id

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from webapp.queries.documents import DocumentFilter
 from webapp.queries.pagination import COUNT_CAP, Condition, Item
+from webapp.queries.resubmittable import is_ordered_again
 from webapp.store.database import db, rows
 from webapp.store.models.documents import ENDED_BADLY, Document, DocumentState, Work
 from webapp.store.query_plans import count_up_to, unindexed
@@ -50,9 +51,15 @@ def summary(matching: DocumentFilter) -> DocumentSummary:
 
 def count_waiting() -> int:
     """At most `COUNT_CAP + 1`. The list's filter reads every document, so this starts from the index of states."""
-    may_wait = sa.select(Work.id).where(Work.state.in_([DocumentState.WAITING, *ENDED_BADLY]))
-    waiting = DocumentFilter(state=[DocumentState.WAITING])
-    return count_up_to(Document, [Document.work_id.in_(may_wait), *waiting.conditions()], COUNT_CAP + 1)
+    waiting = [
+        (Work.state == DocumentState.WAITING, sa.true()),
+        (Work.state.in_(ENDED_BADLY), is_ordered_again()),
+    ]
+    counts = (
+        count_up_to(Document, [Document.work_id.in_(sa.select(Work.id).where(state)), also], COUNT_CAP + 1)
+        for state, also in waiting
+    )
+    return min(sum(counts), COUNT_CAP + 1)
 
 
 def _references(matching: DocumentFilter) -> _Groups:

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import sqlalchemy as sa
 from pydantic import AliasPath, Field
-from sqlalchemy.orm import contains_eager, with_expression
+from sqlalchemy.orm import selectinload, with_expression
 
 from webapp.errors import NotFound
 from webapp.inputs import Id, LongText, Text
@@ -19,7 +19,6 @@ from webapp.store.database import db
 from webapp.store.models.cases import Case
 from webapp.store.models.documents import Document, DocumentState, Work, top_folder
 from webapp.store.models.results import Result
-from webapp.store.query_plans import unindexed
 from webapp.store.search import holds_text
 
 
@@ -99,11 +98,10 @@ class DocumentFilter(ListFilter[Document]):
             yield Document.score < self.score_below
 
     def select(self, *leading: Condition) -> sa.Select[Document]:
-        work = contains_eager(Document.work)
+        work = selectinload(Document.work)
         return (
             super()
             .select(*leading)
-            .join(Work, Work.id == unindexed(Document.work_id))
             .options(
                 with_expression(Document.state, self.shown_state),
                 work.selectinload(Work.case),

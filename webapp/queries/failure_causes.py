@@ -11,8 +11,8 @@ from webapp.store.database import rows
 from webapp.store.models.deliveries import Delivery
 
 
-def count_by_error(destination: str, state: Literal["missed", "waiting"]) -> Counter[str]:
-    """Looks at no more than `COUNT_CAP` events. The `error` filter lists those of one group."""
+def count_by_error(destination: str, state: Literal["missed", "waiting"]) -> Counter[str | None]:
+    """Looks at no more than `COUNT_CAP + 1` events. The `error` filter lists those of one group."""
     matching = DeliveryFilter.model_validate({"destination": destination, state: True})
-    error = sa.select(Delivery.error).where(*matching.conditions()).limit(COUNT_CAP).subquery().c.error
-    return Counter(dict(rows(sa.select(error, sa.func.count()).where(error.is_not(None)).group_by(error))))
+    error = sa.select(Delivery.error).where(*matching.conditions()).limit(COUNT_CAP + 1).subquery().c.error
+    return Counter(dict(rows(sa.select(error, sa.func.count()).group_by(error))))

@@ -45,8 +45,7 @@ class Scope:
 
     def cases(self, *narrowing: Condition) -> Condition:
         """`narrowing` is for the plain matches alone, so that a wide filter does not list every case."""
-        matching = self.matching
-        allowed = [] if self.sources is None else [unindexed(from_sources(Case.source_id, self.sources))]
+        matching, allowed = self.matching, self._allowed()
         if matching.case_ids or matching.external_id:
             parts = [_latest_cases(*matching.conditions())]
         else:
@@ -65,6 +64,16 @@ class Scope:
             chosen = sa.select(ChosenCase.case_id).where(ChosenCase.resubmission_id == self.chosen_by)
             parts.append(_latest_cases(Case.id.in_(chosen)))
         return sa.and_(Case.id.in_(sa.union(*(part.correlate(None) for part in parts))), *allowed)
+
+    def skip_reasons(self) -> sa.Select[Any]:
+        """The `reason` of each case. A plain filter is read directly, so that the index of states can answer."""
+        matching, reasons = self.matching, sa.select(skip_reason().label("reason")).select_from(Case)
+        if matching.case_ids or matching.external_id or matching.reference or self.chosen_by:
+            return reasons.where(self.cases())
+        return reasons.where(*matching.conditions(), *self._allowed()).limit(MOST_COUNTED)
+
+    def _allowed(self) -> list[Condition]:
+        return [] if self.sources is None else [unindexed(from_sources(Case.source_id, self.sources))]
 
     def ready(self, most: int) -> sa.Select[Any, Any]:
         """The `id` and `source_id` of the cases that would be sent now, oldest first."""
@@ -85,24 +94,26 @@ def skip_reason() -> sa.ColumnElement[str | None]:
         each.id for each in sources_in_use() if PROVIDERS[each.provider].api and each.api_key is not None
     ]
 
-    def its_work(condition: Condition) -> Condition:
-        # As an EXISTS, PostgreSQL may read every work to answer for a few cases.
-        return sa.select(condition).where(Work.id == Case.work_id).correlate(Case).scalar_subquery()
-
     is_held = sa.or_(
         sa.exists().where(Submission.work_id == Case.work_id, unindexed(HAS_DOCUMENT)).correlate(Case),
         sa.exists().where(Original.case_id == Case.id).correlate(Case),
     )
-    return sa.case(
+    by_case = sa.case(
         (Case.state.not_in(RESUBMITTABLE), Skip.WRONG_STATE.value),
         (Case.replaced_by_id.is_not(None), Skip.REPLACED.value),
-        (its_work(Work.state == DocumentState.COMPLETED), Skip.COMPLETED.value),
-        (its_work(Work.state.not_in(ENDED_BADLY)), Skip.UNDER_WAY.value),
+    )
+    by_work = sa.case(
+        (Work.state == DocumentState.COMPLETED, Skip.COMPLETED.value),
+        (Work.state.not_in(ENDED_BADLY), Skip.UNDER_WAY.value),
+        (Work.case_id != Case.id, Skip.REPLACED.value),
+    )
+    by_means = sa.case(
         (sa.exists().where(Submission.reserves_id == Case.id).correlate(Case), Skip.UNDER_WAY.value),
-        (its_work(Work.case_id != Case.id), Skip.REPLACED.value),
         (Case.source_id.not_in(usable), Skip.NO_API_KEY.value),
         (~is_held, Skip.NO_ORIGINAL.value),
     )
+    its_work = sa.select(by_work).where(Work.id == Case.work_id).correlate(Case)
+    return sa.func.coalesce(by_case, its_work.scalar_subquery(), by_means)
 
 
 def _open_orders() -> list[Resubmission]:
@@ -155,6 +166,8 @@ def is_ordered_again() -> Condition:
     """Whether an open order is going to send the `Document` again, even one that lies outside the caller's scope."""
     with scoped(None):
         orders = _open_orders()
+    if not orders:
+        return sa.false()
     case = aliased(Case)
     works = sa.select(case.work_id).where(case.work_id.is_not(None))
     taken = (

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from webapp.queries.resubmissions import Forecast, Skip
-from webapp.queries.resubmittable import HAS_DOCUMENT, MOST_COUNTED, Scope, skip_reason
+from webapp.queries.resubmittable import HAS_DOCUMENT, MOST_COUNTED, Scope
 from webapp.store.database import db, find, rows
 from webapp.store.models.cases import Case
 from webapp.store.models.submissions import Original, Submission
@@ -37,7 +37,7 @@ class Recipe:
 
 
 def select_cases(scope: Scope, most: int) -> CaseSelection:
-    reasons = sa.select(skip_reason().label("reason")).select_from(Case).where(scope.cases()).subquery()
+    reasons = scope.skip_reasons().subquery()
     word = sa.func.coalesce(reasons.c.reason, Skip.OVER_CAP.value).label("word")
     counts = Counter(dict(rows(sa.select(word, sa.func.count()).group_by("word"))))
     if not counts[Skip.OVER_CAP.value] and counts.total() < MOST_COUNTED:

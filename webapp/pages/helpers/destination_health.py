@@ -32,13 +32,14 @@ class Health:
     is_behind: bool
 
 
-def destination_health(backlog: Backlog, window: Window) -> Health:
+def destination_health(backlog: Backlog, missed: Counter[str | None], window: Window) -> Health:
+    """`missed` counts the missed events by their error."""
     measures = (Measure.ATTEMPTS, Measure.ANSWER_TIMES, Measure.ATTEMPT_ERRORS)
     counts, is_behind = by_period(window.edges, measures, owner=backlog.destination.name)
     return Health(
         _success_rate(window, counts[Measure.ATTEMPTS]),
         _answer_time(window, counts[Measure.ANSWER_TIMES]),
-        _causes(backlog, sum(counts[Measure.ATTEMPT_ERRORS], Counter())),
+        _causes(backlog, missed, sum(counts[Measure.ATTEMPT_ERRORS], Counter())),
         is_behind,
     )
 
@@ -87,12 +88,12 @@ def _roughly(milliseconds: float) -> str:
     return f"{rounded / 1000:g} s" if rounded >= 1000 else f"{round(rounded)} ms"
 
 
-def _causes(backlog: Backlog, attempts: Counter[str]) -> list[Cause]:
+def _causes(backlog: Backlog, missed: Counter[str | None], attempts: Counter[str]) -> list[Cause]:
     """Causes with events that are still missed come first."""
-    name = backlog.destination.name
-    missed = count_by_error(name, "missed") if backlog.missed else Counter()
-    waiting = count_by_error(name, "waiting") if backlog.waiting else Counter()
+    waiting = count_by_error(backlog.destination.name, "waiting") if backlog.waiting else Counter()
     causes = [
-        Cause(each, missed[each], waiting[each], attempts[each]) for each in missed + waiting + attempts
+        Cause(each, missed[each], waiting[each], attempts[each])
+        for each in {*missed, *waiting, *attempts}
+        if each
     ]
     return sorted(causes, key=lambda cause: (-cause.missed, -cause.waiting, -cause.attempts, cause.error))

@@ -34,7 +34,17 @@ class Case(Row):
         index("created_at"),
         index("updated_at"),
         index("source_id", "created_at"),
-        index("state", "created_at"),
+        # Failures lie scattered among all cases. With these columns, they are counted without reading their rows.
+        index(
+            "state",
+            "created_at",
+            "id",
+            "source_id",
+            "handled_at",
+            "work_id",
+            "replaced_by_id",
+            name="ix_cases_state_created_at",
+        ),
         index("reference", where="reference IS NOT NULL"),
         index("sha256", where="sha256 IS NOT NULL"),
         index("work_id", where="work_id IS NOT NULL"),

@@ -23,6 +23,7 @@ from webapp.store.models.deliveries import Delivery, DeliveryStatus
 from webapp.store.models.destinations import Destination, PauseCause
 from webapp.store.models.events import Event
 from webapp.store.query_plans import Condition, unindexed
+from webapp.store.scope_rules import whole
 
 BODY_GONE = "Its payload is no longer kept: it was pruned or erased."
 RETIRED = "Its destination is retired."
@@ -31,8 +32,8 @@ FILTER_FAILED = "The filter failed on this event"
 TRANSFORM_FAILED = "The transform failed on this event"
 
 _OPEN = (DeliveryStatus.PENDING, DeliveryStatus.SENDING)
-_own, _twin = Event.__table__.alias("own_event"), Event.__table__.alias("same_event")
-_other = Delivery.__table__.alias("other_delivery")
+# They share the delivery's source and destination, so its own scope covers them.
+_own, _twin, _other = whole(Event.__table__), whole(Event.__table__), whole(Delivery.__table__)
 
 
 def _is_same_event(event: Any, other: Any) -> Condition:
@@ -52,45 +53,77 @@ def _others(column: Any, *conditions: Condition) -> sa.Select[Any]:
     )
 
 
+def _has_other(condition: Condition) -> Condition:
+    """Whether `_others` would find any. Counts ask this for each row, and the OR in that join takes far longer."""
+    first_id = sa.func.coalesce(_own.c.repeats_id, _own.c.id)
+    is_other = sa.and_(_other.c.id != Delivery.id, condition)
+
+    def of_event(event_id: Any) -> Condition:
+        is_there = _other.c.destination_id == Delivery.destination_id
+        return _exists(_other.c.event_id == event_id, is_there, unindexed(is_other), among=_other)
+
+    return of_event(first_id) | _exists(
+        _twin.c.repeats_id == first_id, unindexed(of_event(_twin.c.id)), among=_twin
+    )
+
+
+def _exists(*conditions: Condition, among: sa.FromClause) -> Condition:
+    # Given an EXISTS, PostgreSQL also plans to answer for all rows at once, and may then do so.
+    return (
+        sa.select(among.c.id)
+        .where(*conditions)
+        .correlate_except(among)
+        .limit(1)
+        .scalar_subquery()
+        .is_not(None)
+    )
+
+
+def _of_own_event(condition: Condition) -> Condition:
+    return (
+        sa.select(unindexed(condition))
+        .where(_own.c.id == Delivery.event_id)
+        .correlate_except(_own)
+        .scalar_subquery()
+    )
+
+
 _OTHER_IS_OPEN = _other.c.status.in_(_OPEN)
 _OTHER_ENDED_LATER = sa.and_(
     _other.c.id > Delivery.id, _other.c.status.in_([DeliveryStatus.DELIVERED, DeliveryStatus.FAILED])
 )
-_IS_LAST_WORD = ~_others(_other.c.id, _OTHER_IS_OPEN | _OTHER_ENDED_LATER).exists()
-# As an EXISTS, PostgreSQL may answer this for all events at once, by comparing each with every other.
-_HAS_BODY = (
-    sa.select(_twin.c.id)
-    .select_from(_own.join(_twin, _is_same_event(_own.c, _twin.c)))
-    .where(_own.c.id == Delivery.event_id, unindexed(_twin.c.body_id.is_not(None)))
-    .correlate_except(_own, _twin)
-    .limit(1)
-    .scalar_subquery()
-    .is_not(None)
+# These two read `_own`, so they belong inside `_of_own_event`.
+_IS_LAST_WORD = ~_has_other(_OTHER_IS_OPEN | _OTHER_ENDED_LATER)
+_HAS_BODY = _own.c.body_id.is_not(None) | _exists(
+    _is_same_event(_own.c, _twin.c), unindexed(_twin.c.body_id.is_not(None)), among=_twin
 )
-_RETIRED_IDS = sa.select(Destination.id).where(Destination.pause_cause == PauseCause.RETIRED).correlate(None)
+_destination = whole(Destination.__table__)
+_RETIRED_IDS = (
+    sa.select(_destination.c.id).where(_destination.c.pause_cause == PauseCause.RETIRED).correlate(None)
+)
 _IS_RETIRED = Delivery.destination_id.in_(_RETIRED_IDS)
 
 # A literal, since the planners match a partial index before they see the parameters.
 _HAS_FAILED = Delivery.status == sa.literal_column("'failed'")
 # The condition of `ix_deliveries_unsettled`.
 _IS_UNSETTLED = sa.and_(_HAS_FAILED, Delivery.dismissed_at.is_(None), Delivery.settled_at.is_(None))
-STILL_MISSED = unindexed(sa.and_(~_IS_RETIRED, _IS_LAST_WORD, _HAS_BODY))
+STILL_MISSED = unindexed(~_IS_RETIRED & _of_own_event(_IS_LAST_WORD & _HAS_BODY))
 
 IS_OPEN = Delivery.status.in_(_OPEN)
 IS_MISSED = sa.and_(_IS_UNSETTLED, STILL_MISSED)
 HAS_EXPRESSION_ERROR = Delivery.error.startswith(FILTER_FAILED) | Delivery.error.startswith(TRANSFORM_FAILED)
 _IS_NOT_OWED = sa.or_(Delivery.dismissed_at.is_not(None), _IS_RETIRED, ~_HAS_BODY)
 IS_DISMISSED = sa.and_(
-    _HAS_FAILED, unindexed(sa.and_(Delivery.settled_at.is_(None), _IS_NOT_OWED, _IS_LAST_WORD))
+    _HAS_FAILED, unindexed(Delivery.settled_at.is_(None) & _of_own_event(_IS_NOT_OWED & _IS_LAST_WORD))
 )
 # Intake makes only an event's first delivery, so one that is not from a redelivery has none before it.
 IS_FIRST_IN_LINE = unindexed(
-    Delivery.run_id.is_(None) | ~_others(_other.c.id, _OTHER_IS_OPEN, _other.c.id < Delivery.id).exists()
+    Delivery.run_id.is_(None) | ~_of_own_event(_has_other(_OTHER_IS_OPEN & (_other.c.id < Delivery.id)))
 )
 IS_WAITING = sa.and_(IS_OPEN, IS_FIRST_IN_LINE)
 # Failures that can never be missed again. Storing that takes them out of the index.
-IS_SUPERSEDED = sa.and_(_IS_UNSETTLED, unindexed(_others(_other.c.id, _OTHER_ENDED_LATER).exists()))
-HAS_LOST_BODY = sa.and_(_IS_UNSETTLED, unindexed(~_HAS_BODY))
+IS_SUPERSEDED = sa.and_(_IS_UNSETTLED, unindexed(_of_own_event(_has_other(_OTHER_ENDED_LATER))))
+HAS_LOST_BODY = sa.and_(_IS_UNSETTLED, unindexed(~_of_own_event(_HAS_BODY)))
 
 
 def may_be_missed_at(destination_ids: Sequence[int | sa.SQLColumnExpression[int]]) -> Condition:
