@@ -100,6 +100,7 @@ _ITEMS = [
     *("/sources/docs", "/sources/former", "/destinations/service", "/destinations/legacy"),
     *(f"/{name}/7" for name in _LISTS),
 ]
+_LONG_CHARTS = [f"{path}?last=30d" for path in ("/", "/sources/docs", "/destinations/service")]
 _SEARCHES = ["отчёт", "STRASSE", "-4321.pdf", "report", "annual-budget", "no such thing", "100%"]
 _SHORT_SEARCHES = ["zq", "ёт", "ч", "7f", "qu"]
 _NOT_PAGES = (
@@ -197,7 +198,7 @@ def _paths(install):
             f"until={lately}&cursor={deep[name]}",
         )
     ]
-    pages = plain_paths() + _with_api(filtered + _ITEMS + newest)
+    pages = plain_paths() + _LONG_CHARTS + _with_api(filtered + _ITEMS + newest)
     return pages, _searches(*_SEARCHES, an_id, an_id[:8]), _searches(*_SHORT_SEARCHES)
 
 

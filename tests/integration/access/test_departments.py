@@ -156,6 +156,11 @@ def test_totals_charts_and_metrics_count_only_its_own_sources(app, api, legal, s
     assert 'casehook_deliveries_total{destination="own",status="failed"} 1.0' in metrics
     assert 'casehook_deliveries_total{destination="crm"' not in metrics
 
+    api.patch("/destinations/crm", {"sources": ["finance"]})
+    numbers = dict(linked_numbers(viewer.get("/?last=30d").text, {"/deliveries"}))
+    assert numbers == {url: length_of_list(viewer, url) for url in numbers}
+    assert any("status=failed" in url for url in numbers)
+
 
 @on_sqlite
 def test_an_admin_can_hide_bodies_from_viewers(app, api, legal, client, sign_in, make_token):

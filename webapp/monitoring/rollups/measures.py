@@ -16,6 +16,7 @@ from webapp.store.models.base import Row
 from webapp.store.models.cases import Case
 from webapp.store.models.deliveries import Attempt, AttemptOutcome, Delivery, DeliveryStatus
 from webapp.store.models.destinations import Destination
+from webapp.store.models.events import Event
 from webapp.store.models.polls import Poll, PollSchedule
 from webapp.store.models.receipts import Outcome, Receipt
 from webapp.store.models.rollups import Measure as Measure
@@ -88,8 +89,9 @@ def _receipt_entries(receipt: Any) -> Iterator[Entry]:
 
 
 def _delivery_entries(delivery: Any) -> Iterator[Entry]:
-    is_sending = delivery.status is DeliveryStatus.SENDING
-    yield Measure.DELIVERIES, DeliveryStatus.PENDING if is_sending else delivery.status
+    status = DeliveryStatus.PENDING if delivery.status is DeliveryStatus.SENDING else delivery.status
+    yield Measure.DELIVERIES, status
+    yield Measure.SOURCE_DELIVERIES, f"{delivery.source}/{status}"  # stored with the source as its owner
 
 
 def _attempt_entries(attempt: Any) -> Iterator[Entry]:
@@ -110,6 +112,10 @@ def _poll_entries(poll: Any) -> Iterator[Entry]:
     if poll.missed_callback_at:
         yield Measure.REPAIRS, "polled"
 
+
+_SOURCE_OF_DELIVERY = (
+    sa.select(Event.source_id).where(Event.id == Delivery.event_id).correlate(Delivery).scalar_subquery()
+)
 
 SUBJECTS = (
     Subject(
@@ -143,6 +149,7 @@ SUBJECTS = (
             .scalar_subquery()
             .label("owner"),
             Delivery.status,
+            sa.select(Source.name).where(Source.id == _SOURCE_OF_DELIVERY).scalar_subquery().label("source"),
         ),
         _delivery_entries,
         lambda delivery: delivery.status in (DeliveryStatus.PENDING, DeliveryStatus.SENDING),

@@ -9,12 +9,12 @@ from itertools import accumulate
 
 import sqlalchemy as sa
 
-from webapp.monitoring.rollups.from_history import count_by_period
 from webapp.monitoring.rollups.measures import STEPS_PER_DOUBLING, Measure
-from webapp.monitoring.rollups.update import CHART_GRAINS, MONTH, next_batch
+from webapp.monitoring.rollups.update import BY_SOURCE, CHART_GRAINS, MONTH, next_batch
 from webapp.queries.rollup_status import PROGRESS
-from webapp.store.database import rows
+from webapp.store.database import db, rows
 from webapp.store.marks import read_mark
+from webapp.store.models.destinations import Destination
 from webapp.store.models.rollups import Rollup
 from webapp.store.scope_rules import current_reach
 
@@ -67,12 +67,22 @@ def by_period(
 def _by_period_in_scope(
     edges: Sequence[datetime], measures: Collection[Measure]
 ) -> tuple[dict[int, list[Counter[str]]], bool]:
-    """The charts' rollups are of all sources together. Only receipts are also counted for each source."""
-    periods, is_behind = count_by_period(edges, set(measures) - {Measure.RECEIPTS}), False
-    if Measure.RECEIPTS in measures:
-        receipts, is_behind = _stored_by_period(edges, [Measure.SOURCE_RECEIPTS], None)
-        periods[Measure.RECEIPTS] = receipts[Measure.SOURCE_RECEIPTS]
+    """Sums the scope's sources. Like its lists, it leaves out destinations that no longer subscribe to them."""
+    stored, is_behind = _stored_by_period(edges, [BY_SOURCE[measure] for measure in measures], None)
+    periods: dict[int, list[Counter[str]]] = {measure: stored[BY_SOURCE[measure]] for measure in measures}
+    if Measure.DELIVERIES in periods:
+        reached = set(db.session.scalars(sa.select(Destination.name)))
+        periods[Measure.DELIVERIES] = [_by_status(tally, reached) for tally in periods[Measure.DELIVERIES]]
     return periods, is_behind
+
+
+def _by_status(deliveries: Counter[str], destinations: Collection[str]) -> Counter[str]:
+    statuses: Counter[str] = Counter()
+    for label, amount in deliveries.items():
+        destination, _, status = label.partition("/")
+        if destination in destinations:
+            statuses[status] += amount
+    return statuses
 
 
 def _stored_by_period(

@@ -37,8 +37,14 @@ MONTH = 0
 # The charts' grains in seconds, and how long each is kept. Every time zone's midnight falls on a quarter-hour.
 CHART_GRAINS = {3600: timedelta(days=32), 900: timedelta(days=32), 300: timedelta(days=1)}
 _FINEST = min(CHART_GRAINS)
-_CHARTED = {Measure.CASES, Measure.RECEIPTS, Measure.DELIVERIES, Measure.DURATIONS}
-_BY_OWNER_ONLY = {Measure.ATTEMPTS, Measure.ANSWER_TIMES, Measure.ATTEMPT_ERRORS}
+# The overview's charts, which are of all sources together, and the measures that tell the sources apart.
+BY_SOURCE: dict[int, Measure] = {
+    Measure.CASES: Measure.SOURCE_CASES,
+    Measure.RECEIPTS: Measure.SOURCE_RECEIPTS,
+    Measure.DELIVERIES: Measure.SOURCE_DELIVERIES,
+    Measure.DURATIONS: Measure.SOURCE_DURATIONS,
+}
+_BY_OWNER_ONLY = {Measure.ATTEMPTS, Measure.ANSWER_TIMES, Measure.ATTEMPT_ERRORS, Measure.SOURCE_DELIVERIES}
 _BATCH_ROWS = 1000
 
 Key = tuple[int, int, int, str, str]  # a rollup's grain, measure, start, owner and label
@@ -114,13 +120,16 @@ def _count(subject: Subject, row: Any, batch: RollupBatch, is_new: bool) -> list
 
 
 def _keys(start: int, owner: str, measure: int, label: str, now: datetime) -> Iterator[Key]:
+    if measure == Measure.SOURCE_DELIVERIES:  # its row's owner is the destination
+        source, _, status = label.partition("/")
+        owner, label = source, f"{owner}/{status}"
     charted = [(measure, owner)] if measure in _BY_OWNER_ONLY else []
     if not charted:
         yield MONTH, int(measure), _month_of(start // 86_400), owner, str(label)
-    if measure in _CHARTED:
+    if measure in BY_SOURCE:
         charted.append((measure, ""))
-    if measure == Measure.RECEIPTS and owner:
-        charted.append((Measure.SOURCE_RECEIPTS, owner))
+        if owner and measure != Measure.DELIVERIES:
+            charted.append((BY_SOURCE[measure], owner))
     for its_measure, its_owner in charted:
         for grain, kept_for in CHART_GRAINS.items():
             if start > (now - kept_for).timestamp():

@@ -28,6 +28,9 @@ class Measure(IntEnum):
     ATTEMPTS = 12  # "delivered" or "failed"
     ANSWER_TIMES = 13  # answered attempts, by step on a logarithmic scale of milliseconds
     ATTEMPT_ERRORS = 14  # failed attempts, by error text
+    SOURCE_CASES = 15  # as CASES
+    SOURCE_DURATIONS = 16  # as DURATIONS
+    SOURCE_DELIVERIES = 17  # by "destination/status"
 
 
 # Their owner is a destination. Any other measure's owner is a source.
