@@ -93,9 +93,9 @@ _FILTERS = {
 }
 _DOCUMENTS = [
     *("/documents", "/documents?source=docs", "/documents?state=failed", "/documents?state=canceled"),
-    *("/documents?folder=folder-7", "/documents?reference=batch-0", "/documents?q=tender"),
-    *("/documents?q=no+such+thing", "/documents?score_below=50"),
+    *("/documents?folder=folder-7", "/documents?reference=batch-0", "/documents?score_below=50"),
 ]
+_DOCUMENT_SEARCHES = [f"/documents?q={text}" for text in ("tender", "pdf", "no+such+thing")]
 _ITEMS = [
     *("/sources/docs", "/sources/former", "/destinations/service", "/destinations/legacy"),
     *(f"/{name}/7" for name in _LISTS),
@@ -115,6 +115,7 @@ def measure(install, is_wanted=bool):
     kinds = {None: {"pages": pages, "search": searches, "short_search": short_searches}}
     if install.version == TODAY:
         kinds[None]["documents"] = [*_with_api(_DOCUMENTS), "/api/v1/documents/summary"]
+        kinds[None]["document_search"] = _with_api(_DOCUMENT_SEARCHES)
         limited = [path for path in pages + _DOCUMENTS if "?" not in path or not path.startswith("/api/")]
         kinds |= {source: {f"limited_{source}": limited} for source in LIMITED_TO}
     found = {}

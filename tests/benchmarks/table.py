@@ -83,6 +83,7 @@ def _history(events):
             ("documents", f"list of {min(DOCUMENTS, events // 2):,} documents", 100, 30),
             *((f"limited_{each}", f"page for a user of `{each}`", 100, 30) for each in LIMITED_TO),
             ("search", "search", 300, 100),
+            ("document_search", "search of documents", 300, 100),
             ("short_search", "search for one or two characters", 300, 100),
         ):
             yield Measure(f"… slowest {label}, p95", long, f"{kind}_worst_ms", " ms", must, goal)

@@ -35,7 +35,7 @@ class DocumentSummary(Totals):
     folders: list[GroupTotals] = Field(description=f"The {MOST_GROUPS} top folders that got a document last.")
 
 
-def summary(matching: DocumentFilter) -> DocumentSummary:
+def summary(matching: DocumentFilter, most: int = MOST_GROUPS) -> DocumentSummary:
     """One pass over the matches gives both the totals and the folders."""
     folders, states = _grouped(matching, *_plan(matching, Document.folder)), _no_states()
     for counts in folders.values():
@@ -44,8 +44,8 @@ def summary(matching: DocumentFilter) -> DocumentSummary:
     return DocumentSummary(
         total=sum(states.values()),
         states=states,
-        references=_latest(_references(matching)),
-        folders=_latest(folders),
+        references=_latest(_references(matching, most), most),
+        folders=_latest(folders, most),
     )
 
 
@@ -62,11 +62,11 @@ def count_waiting() -> int:
     return min(sum(counts), COUNT_CAP + 1)
 
 
-def _references(matching: DocumentFilter) -> _Groups:
+def _references(matching: DocumentFilter, most: int) -> _Groups:
     """Every document may have its own reference, so only those that are shown are counted."""
     name, conditions = _plan(matching, Document.reference)
     named = sa.select(name).where(*conditions, name.is_not(None)).group_by(name)
-    latest = db.session.scalars(named.order_by(sa.func.max(Document.id).desc()).limit(MOST_GROUPS)).all()
+    latest = db.session.scalars(named.order_by(sa.func.max(Document.id).desc()).limit(most)).all()
     return _grouped(matching, name, [*conditions, Document.reference.in_(latest)]) if latest else {}
 
 
@@ -74,10 +74,10 @@ def _plan(
     matching: DocumentFilter, column: sa.SQLColumnExpression[str | None]
 ) -> tuple[Any, list[Condition]]:
     """Follows the column's index only if that holds all that the filter tests, since it is not in the rows' order."""
-    conditions = list(matching.conditions())
+    conditions = list(map(unindexed, matching.conditions()))
     if matching.model_dump(exclude_defaults=True).keys() <= _IN_THE_INDEXES:
-        return column, list(map(unindexed, conditions))
-    return unindexed(column), conditions
+        return column, conditions
+    return unindexed(column), [*matching.narrow_conditions(), *conditions]
 
 
 def _grouped(matching: DocumentFilter, name: Any, conditions: list[Condition]) -> _Groups:
@@ -92,13 +92,13 @@ def _grouped(matching: DocumentFilter, name: Any, conditions: list[Condition]) -
     return groups
 
 
-def _latest(groups: _Groups) -> list[GroupTotals]:
+def _latest(groups: _Groups, most: int) -> list[GroupTotals]:
     named = (
         GroupTotals(name=name, total=sum(counts.values()), states=_no_states() | counts)
         for name, counts in groups.items()
         if name is not None
     )
-    return list(islice(named, MOST_GROUPS))
+    return list(islice(named, most))
 
 
 def _no_states() -> dict[DocumentState, int]:

@@ -82,20 +82,24 @@ class DocumentFilter(ListFilter[Document]):
         yield from super().conditions()
         if self.source:
             yield from_sources(Document.source_id, self.source)
-        if self.reference:
-            yield Document.reference.in_(self.reference)
-        if self.folder:
-            yield sa.or_(*map(_is_in_folder, self.folder))
+        yield from self.narrow_conditions()
         if self.q:
             yield sa.or_(*(holds_text(Document.search_text, text) for text in self.q))
-        if self.case:
-            yield Document.work_id.in_(sa.select(Case.work_id).where(Case.id.in_(self.case)))
-        if self.document_ids:
-            yield Document.id.in_(self.document_ids)
         if self.state:
             yield self.shown_state.in_(self.state)
         if self.score_below is not None:
             yield Document.score < self.score_below
+
+    def narrow_conditions(self) -> Iterator[Condition]:
+        """Those whose index spares reading most documents, as that of a source seldom does."""
+        if self.reference:
+            yield Document.reference.in_(self.reference)
+        if self.folder:
+            yield sa.or_(*map(_is_in_folder, self.folder))
+        if self.case:
+            yield Document.work_id.in_(sa.select(Case.work_id).where(Case.id.in_(self.case)))
+        if self.document_ids:
+            yield Document.id.in_(self.document_ids)
 
     def select(self, *leading: Condition) -> sa.Select[Document]:
         work = selectinload(Document.work)

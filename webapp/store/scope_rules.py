@@ -87,7 +87,7 @@ class WholeTable(sa.TableClause):
     inherit_cache = True
 
 
-def whole(table: sa.TableClause) -> sa.FromClause:
+def whole(table: Any) -> sa.FromClause:
     columns = Base.metadata.tables.get(table.name, table).c
     return WholeTable(table.name, *(sa.column(each.name, each.type) for each in columns)).alias()
 

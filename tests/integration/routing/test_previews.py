@@ -119,5 +119,6 @@ def test_the_commands_and_the_file_set_preview_and_warn(api, cli, handler, event
     assert TYPO in cli("config", "apply", str(file)).output
     assert api.get("/config")["destinations"]["crm"].items() >= entry.items()
 
-    assert cli("destination", "set", "crm", "filter=", "event_types=case.*").stderr == ""
+    (warning,) = cli("destination", "set", "crm", "filter=", "event_types=case.*").stderr.splitlines()
+    assert "is managed by casehook.yml" in warning
     assert api.get("/destinations/crm")["filter"] is None

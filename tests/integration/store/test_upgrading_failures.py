@@ -34,7 +34,12 @@ def insert(connection, table_name, **given):
 
 
 def write_released_history(connection):
+    sent = set()
+
     def delivery(event_id, status, ended, to=1, **more):
+        if (event_id, to) in sent:
+            more["run_id"] = 1  # only a redelivery makes a second one
+        sent.add((event_id, to))
         insert(
             connection,
             "deliveries",

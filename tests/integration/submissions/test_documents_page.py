@@ -50,6 +50,27 @@ def test_the_page_sums_up_what_matches_and_each_number_opens_its_list(client, si
     assert client.get("/documents?score_below=nan").status_code == 422
 
 
+def test_further_folders_are_on_a_page_of_their_own_under_the_same_filter(app, client, monkeypatch):
+    assert not links_of(client.get("/documents"), "summary")
+    for name in ("a", "b", "c"):
+        add_ended(app, f"{name}/x.pdf", state="failed")
+
+    listed = client.get("/documents?state=failed")
+    (more,) = links_of(listed, "summary")
+    page = client.get(more)
+
+    assert links_of(listed, "folder=") == [f"/documents?state=failed&folder={name}" for name in "cba"]
+    numbers = [each for each in linked_numbers(page.text, {"/documents"}) if "folder=" in each[0]]
+    assert (
+        [count for _, count in numbers] == [length_of_list(client, url) for url, _ in numbers] == [1, 1, 1, 3]
+    )
+    assert "These are the latest" not in page.text
+    monkeypatch.setattr("webapp.pages.documents.MOST_GROUPS", 2)
+    assert "These are the latest 2." in client.get(more).text
+    assert "0 of 0 documents" in text_of(client.get("/documents/summary?q=nothing"))
+    assert client.get("/documents/summary?state=lost").status_code == 422
+
+
 def test_the_overview_counts_queued_documents_and_those_that_an_order_will_send(app, api, client):
     assert "Waiting documents 1 Not yet sent" in text_of(client.get("/"))
     keep_original(app, "2025/a.pdf")

@@ -47,13 +47,21 @@ class Delivery(Row):
         index("created_at"),
         index("event_id", "destination_id"),
         index("destination_id", "created_at"),
-        index("status", "created_at"),
+        index("event_id", "destination_id", name="ix_deliveries_repeated", where="run_id IS NOT NULL"),
+        # Failures lie scattered among all deliveries. With the columns after `id`, a count reads no rows.
+        index(
+            "status",
+            "created_at",
+            "id",
+            "destination_id",
+            "event_id",
+            "settled_at",
+            name="ix_deliveries_status_created_at",
+        ),
         index("finished_at", where="finished_at IS NOT NULL"),
         # With the status among its columns, SQLite prefers it to the indexes by destination and by status.
         index(
-            "destination_id",
-            "status",
-            "created_at",
+            *("destination_id", "status", "created_at", "id", "event_id", "run_id"),
             name="ix_deliveries_unsettled",
             where="status = 'failed' AND dismissed_at IS NULL AND settled_at IS NULL",
         ),

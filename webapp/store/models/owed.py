@@ -58,13 +58,16 @@ def _has_other(condition: Condition) -> Condition:
     first_id = sa.func.coalesce(_own.c.repeats_id, _own.c.id)
     is_other = sa.and_(_other.c.id != Delivery.id, condition)
 
-    def of_event(event_id: Any) -> Condition:
+    def of_event(event_id: Any, *indexed: Condition) -> Condition:
         is_there = _other.c.destination_id == Delivery.destination_id
-        return _exists(_other.c.event_id == event_id, is_there, unindexed(is_other), among=_other)
+        return _exists(_other.c.event_id == event_id, is_there, *indexed, unindexed(is_other), among=_other)
 
-    return of_event(first_id) | _exists(
-        _twin.c.repeats_id == first_id, unindexed(of_event(_twin.c.id)), among=_twin
+    # Intake makes only an event's first delivery, so that one's others are in the small index of redeliveries.
+    of_first = sa.case(
+        (Delivery.run_id.is_(None), of_event(first_id, _other.c.run_id.is_not(None))),
+        else_=of_event(first_id),
     )
+    return of_first | _exists(_twin.c.repeats_id == first_id, unindexed(of_event(_twin.c.id)), among=_twin)
 
 
 def _exists(*conditions: Condition, among: sa.FromClause) -> Condition:
