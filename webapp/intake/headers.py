@@ -23,7 +23,7 @@ _is_credential = lru_cache(maxsize=256)(is_credential_header)
 
 def with_path(headers: dict[str, str], path: str, query: bytes) -> dict[str, str]:
     """Adds the path and query if they are signed. It goes by the headers, since the source may be added later."""
-    if not any(name in headers for name in _URL_SIGNATURES):
+    if headers.keys().isdisjoint(_URL_SIGNATURES):
         return headers
     return headers | {PATH: f"{path}?{query.decode('latin-1')}" if query else path}
 

@@ -123,7 +123,8 @@ class Writer:
         if is_outage(error):
             self.failed_at = time.monotonic()
         if len(batch) == 1:
-            log.error("callback not stored", error=error, exc_info=not is_outage(error))
+            what = "callback not stored" if batch[0].callback else "test write failed"
+            log.error(what, error=error, exc_info=not is_outage(error))
         for each in batch:
             if len(batch) > 1 and time.monotonic() < each.deadline:
                 self._commit([each])

@@ -28,7 +28,7 @@ def looks_like_json(body: bytes) -> bool:
 
 def parse_json(body: bytes, decoder: json.JSONDecoder = _NUMBERS_AS_TEXT) -> Any:
     try:
-        return decoder.decode(body.decode("utf-8-sig"))
+        return decoder.decode(body.removeprefix(BOM_UTF8).decode())
     except UnicodeDecodeError:
         raise Unreadable(Reason.NOT_JSON, _why_not_text(body)) from None
     except ValueError as error:

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import sqlalchemy as sa
@@ -33,6 +34,11 @@ _SQLITE_PRAGMAS = (
     "wal_autocheckpoint = 8000",  # pages that every batch rewrites are then copied back less often
     "journal_size_limit = 67108864",
 )
+
+
+# For each value of these types, `sqlite3` would search for an adapter in vain. That took a third of a bulk insert.
+for _type in (NoneType, bool, memoryview):
+    sqlite3.register_adapter(_type, lambda value: value)
 
 
 def parse_url(text: str, setting: str = "CASEHOOK_DATABASE_URL") -> sa.URL:

@@ -105,7 +105,7 @@ def _add(
 
 def _count(subject: Subject, row: Any, batch: RollupBatch, is_new: bool) -> list[tuple[int, str, int, str]]:
     start, owner = int(row.created_at.timestamp()) // _FINEST * _FINEST, row.owner or UNKNOWN_SOURCE
-    entries = list(subject.entries(row))
+    entries = [(int(measure), str(label)) for measure, label in subject.entries(row)]
     revocable = [entry for entry in entries if entry[0] != Measure.ANSWERS]
     if subject.may_change(row):
         batch.counted_rows.append(
