@@ -4,6 +4,7 @@ Neither ids nor times commit in order. So an id that was skipped is looked for a
 at once, and a minute later.
 """
 
+from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cache
@@ -93,15 +94,26 @@ def _select_rows(subject: Subject) -> sa.Select[Any]:
     )
 
 
+def _read(query: sa.Select[Any]) -> list[Any]:
+    """As named tuples: counting reads each row's fields a dozen times, and SQLAlchemy's rows are slow at that."""
+    found = rows(query)
+    return list(map(_tuple_type(found[0]._fields)._make, found)) if found else []
+
+
+@cache
+def _tuple_type(fields: tuple[str, ...]) -> Any:
+    return namedtuple("Counted", fields)
+
+
 def read_new(subject: Subject, cursor: Cursor, now: datetime, limit: int) -> list[Any]:
     """Rows that were never counted. Moves `cursor` past them."""
     query, open_gaps = (
         _select_rows(subject).order_by(subject.model.id).limit(limit),
         _still_open(cursor.gaps, now),
     )
-    late = rows(query.where(_in_gaps(subject, open_gaps))) if open_gaps else []
+    late = _read(query.where(_in_gaps(subject, open_gaps))) if open_gaps else []
     late = [row for row in late if subject.is_ready(row, now)]
-    newer = rows(query.where(subject.model.id > cursor.last_id))
+    newer = _read(query.where(subject.model.id > cursor.last_id))
     fresh = list(takewhile(lambda row: subject.is_ready(row, now), newer))
     if fresh:
         open_gaps.append((cursor.last_id + 1, fresh[-1].id, now))
@@ -153,4 +165,4 @@ def read_outdated(subject: Subject, *conditions: sa.ColumnElement[bool]) -> Sequ
     counted = sa.select().where(CountedRow.subject == subject.number, CountedRow.row_id == subject.model.id)
     query = _select_rows(subject).add_columns(counted.add_columns(CountedRow.share).label("share"))
     differs = counted.add_columns(CountedRow.changed_at).scalar_subquery() != subject.changed_at
-    return rows(query.where(*conditions, differs))
+    return _read(query.where(*conditions, differs))
