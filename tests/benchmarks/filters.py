@@ -37,12 +37,14 @@ def measure(install, load, subscriptions, paused=False):
         before = _cpu_seconds(server)
         run = load(server.port)
         used = _cpu_seconds(server) - before
+        delivered = install.scalar("SELECT count(*) FROM deliveries WHERE status = 'delivered'")
     events = install.scalar("SELECT count(*) FROM events")
     require_stored(events, run)
     assert install.scalar("SELECT count(*) FROM deliveries") == events, "an event matched none, or several"
     assert not install.scalar("SELECT count(*) FROM deliveries WHERE status = 'failed'")
     return {
         "per_second": run.per_second,
+        "delivered_per_second": delivered / run.seconds,
         **{f"{name}_us": used[name] / events * 1e6 for name in ("web", "worker")},
     }
 

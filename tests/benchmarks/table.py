@@ -55,6 +55,8 @@ def _callbacks():
     yield Measure("Arrival to delivery at 200/s, p95", "steady", "p95_ms", " ms", 50, 15)
     yield Measure("… median", "steady", "p50_ms", " ms")
     yield _against("Ten filtered destinations, against one plain one", "filtered", "plain", 0.7)
+    yield Measure("… delivered meanwhile, to the ten", "filtered", "delivered_per_second", "/s")
+    yield Measure("… delivered meanwhile, to the one", "plain", "delivered_per_second", "/s")
 
 
 def _fleet():
