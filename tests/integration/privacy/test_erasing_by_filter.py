@@ -124,7 +124,7 @@ def test_documents_lose_their_paths_and_files_whether_or_not_they_were_sent(app,
     others_files = stored_files(app)
     add_ended(app, f"staff/{NAME}/done.pdf", b"a result", reference=NAME)
     submit(api, "cv.pdf", path=f"staff/{NAME}/cv.pdf")
-    submit(api, "cv.pdf", path=f"copies/{NAME}.pdf")
+    submit(api, "cv.pdf", path=f"{NAME}/copy.pdf")
 
     assert api.post("/documents/erase", {"filter": {"folder": f"staff/{NAME}"}})["erased"] == 2
     assert tables_that_hold(app, NAME) == set()
