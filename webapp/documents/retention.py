@@ -112,6 +112,14 @@ def _case_is_spared(case_id: sa.SQLColumnExpression[int | None], before: datetim
     return sa.exists().where(Case.id == case_id, sa.or_(is_recent, needed_cases())).correlate_except(Case)
 
 
+def remove_scores(case_ids: Sequence[int]) -> None:
+    """Clears the copies of these cases' scores. A document can outlive its case while another try is spared."""
+    shown_by = db.session.scalars(sa.select(Work.id).where(Work.case_id.in_(case_ids))).all()
+    if shown_by:
+        has_copy = Document.work_id.in_(lock_works(shown_by)), unindexed(Document.score.is_not(None))
+        execute_write(sa.update(Document).where(*has_copy).values(score=None))
+
+
 def prune_originals(before: datetime, limit: int) -> int:
     """Deletes up to `limit` files whose submissions and cases all ended before `before`."""
     in_use = sa.exists().where(

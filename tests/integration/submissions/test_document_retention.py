@@ -10,6 +10,8 @@ from tests.support.submissions import hash_of
 from webapp import clock
 from webapp.documents.retention import hold_after_restore
 from webapp.sandbox import sample_pdf
+from webapp.store.database import find, transaction
+from webapp.store.models.cases import Case
 
 
 def days_later(days):
@@ -37,6 +39,22 @@ def test_the_completed_case_is_pruned_last_and_the_document_goes_with_it(tries, 
     assert idle_desk.order(200, dry_run=True)["matched"] == 0
     prune_in(app, 9, history=3)
     assert set(row_counts(app, "documents", "works", "cases", "submissions", "originals").values()) == {0}
+
+
+def test_a_document_that_outlives_its_case_loses_that_cases_score(idle_desk, sandbox, at_work, api, app):
+    sandbox.configure(duplicates="accept")
+    with at_work():
+        (first,), (second,) = idle_desk.process("a.pdf"), idle_desk.process("a.pdf")
+    with app.app_context(), transaction():
+        find(Case, second["id"]).score = 61
+    with days_later(5):
+        api.post(f"/cases/{first['id']}/notes", {"text": "Keep this one."})
+    assert api.one("/documents", score_below=101)["case_id"] == second["id"]
+
+    prune_in(app, 6, history=3)
+
+    assert (api.one("/documents")["case_id"], api.one("/documents")["score"]) == (None, None)
+    assert api.items("/documents", score_below=101) == []
 
 
 def test_a_new_copy_keeps_the_case_that_it_shares(tries, api, app, cli, tmp_path):

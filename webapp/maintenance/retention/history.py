@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from webapp.delivery.feed.cursors import note_pruning
 from webapp.delivery.redeliveries.keep_rules import needed_events
 from webapp.documents.results import remove_results
-from webapp.documents.retention import document_needs_case, needed_cases, prune_submissions
+from webapp.documents.retention import document_needs_case, needed_cases, prune_submissions, remove_scores
 from webapp.intake import rejections
 from webapp.maintenance.retention.batches import drain, has, sweep
 from webapp.maintenance.retention.payloads import delete_bodies, empty_receipts
@@ -87,6 +87,7 @@ def _event_is_spared(before: datetime) -> Condition:
 def _delete_cases(ids: Sequence[int]) -> None:
     remove_results(ids)
     _delete_events(Event.case_id.in_(ids))
+    remove_scores(ids)
     delete_rows(Case, ids)
 
 
