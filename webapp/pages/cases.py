@@ -10,7 +10,7 @@ from webapp.inputs import LARGEST_ID
 from webapp.intake.cases import NewNote, add_note, mark_handled
 from webapp.pages.helpers.exports import add_exports
 from webapp.pages.helpers.forms import Form
-from webapp.pages.helpers.lists import listing, read_filter, selection
+from webapp.pages.helpers.lists import listing, selection
 from webapp.pages.helpers.responses import action, done, render
 from webapp.pages.helpers.timeline import timeline_page
 from webapp.pages.helpers.urls import link
@@ -47,16 +47,15 @@ def index() -> Response:
     return render(
         "cases/index.html",
         listing=found,
-        causes=_causes() if found.items and not found.cursor else [],
+        causes=_causes(found.matching) if found.items and not found.cursor else [],
         states=CaseState,
         sources=[source.name for source in sources],
         takes_documents=any(PROVIDERS[source.provider].api for source in sources),
     )
 
 
-def _causes() -> list[tuple[str, int]]:
+def _causes(matching: CaseFilter) -> list[tuple[str, int]]:
     """Only where the list is one of failures, and is not narrowed to one cause already."""
-    matching = read_filter(CaseFilter, request.args, ignore=("cursor", "limit"))
     is_of_failures = CaseState.FAILED in matching.state and set(matching.state) <= set(RESUBMITTABLE)
     return count_by_error(matching) if is_of_failures and not matching.error else []
 

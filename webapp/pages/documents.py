@@ -28,7 +28,7 @@ def index() -> Response:
         "documents/index.html",
         listing=found,
         # It reads every match, so only the block that shows it asks for it.
-        summarize=lambda: summary(_matching(), _GROUPS_SHOWN + 1),
+        summarize=lambda: summary(found.matching, _GROUPS_SHOWN + 1),
         shown=_GROUPS_SHOWN,
         with_original=works_with_original([document.work_id for document in found.items]),
         not_kept=sorted({each.source.name for each in found.items if not each.source.keep_results}),

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Annotated
 
@@ -97,6 +97,19 @@ class CaseFilter(ListFilter[Case]):
             yield Case.id.in_(sa.select(Result.case_id).where(Result.kept_at >= self.result_kept_since))
         if self.case_ids:
             yield Case.id.in_(self.case_ids)
+
+    def newest(self, count: int, start: Sequence[Condition], within: Sequence[Condition]) -> sa.Select[Case]:
+        """The matches of several states have to be sorted. Their index does that before any row is read."""
+        query = super().newest(count, start, within)
+        if len(self.state) < 2:
+            return query
+        ids = query.with_only_columns(Case.id).correlate(None)
+        return (
+            sa.select(Case)
+            .where(Case.id.in_(ids))
+            .order_by(Case.created_at.desc(), Case.id.desc())
+            .limit(count)
+        )
 
 
 def count_by_error(matching: CaseFilter) -> list[tuple[str, int]]:

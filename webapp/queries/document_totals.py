@@ -74,7 +74,8 @@ def _plan(
     matching: DocumentFilter, column: sa.SQLColumnExpression[str | None]
 ) -> tuple[Any, list[Condition]]:
     """Follows the column's index only if that holds all that the filter tests, since it is not in the rows' order."""
-    conditions = list(map(unindexed, matching.conditions()))
+    for_the_list = set(matching.planned_conditions)  # they only repeat the scope
+    conditions = [unindexed(each) for each in matching.conditions() if each not in for_the_list]
     if matching.model_dump(exclude_defaults=True).keys() <= _IN_THE_INDEXES:
         return column, conditions
     return unindexed(column), [*matching.narrow_conditions(), *conditions]

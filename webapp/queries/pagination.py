@@ -127,13 +127,17 @@ class ListFilter(QueryFilter, Generic[Listed]):
         """Subclasses add the loader options that their list needs."""
         return sa.select(self.model).where(*leading, *self.conditions())
 
+    def newest(
+        self, count: int, start: Sequence[Condition], within: Sequence[Condition]
+    ) -> sa.Select[Listed]:
+        newest_first = (self.model.created_at.desc(), self.model.id.desc())
+        return self.select(*start).where(*within).order_by(*newest_first).limit(count)
+
     def check_role(self) -> None:
         """Refuses a filter whose answers would reveal more than the caller's role may see."""
 
     def read_page(self, start: Sequence[Condition], within: Sequence[Condition], limit: int) -> Page[Listed]:
-        newest_first = (self.model.created_at.desc(), self.model.id.desc())
-        query = self.select(*start).where(*within).order_by(*newest_first)
-        rows = db.session.scalars(query.limit(limit + 1)).all()
+        rows = db.session.scalars(self.newest(limit + 1, start, within)).all()
         return Page(rows[:limit], cursor_after(rows[limit - 1]) if len(rows) > limit else None)
 
 

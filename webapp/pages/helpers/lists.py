@@ -37,6 +37,7 @@ class Listing(Generic[Listed]):
     error: str | None = None
     search: SearchProgress | None = None
     next_step: str | None = None  # the URL at which a search by content goes on filling this page
+    matching: Any = None  # the filter, with the plan that it has made, for further queries
 
     @property
     def refused(self) -> bool:
@@ -101,6 +102,7 @@ def listing(kind: type[ListFilter[Listed]]) -> Listing[Listed]:
         until=matching.until,
         cursor=cursor,
         next_cursor=found.next_cursor,
+        matching=matching,
     )
 
 
