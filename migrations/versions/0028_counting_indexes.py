@@ -1,4 +1,4 @@
-"""Let indexes count failed cases, failed deliveries and missed events without reading their rows."""
+"""Let indexes count failures and missed events, and find a department's event types, without reading their rows."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,6 +15,8 @@ def upgrade() -> None:
     )
     _widen("deliveries", "status_created_at", "status, created_at, id, destination_id, event_id, settled_at")
     _widen("deliveries", "unsettled", "destination_id, status, created_at, id, event_id, run_id", _UNSETTLED)
+    _widen("deliveries", "destination_id_created_at", "destination_id, created_at, id")
+    _widen("events", "type_created_at", "type, created_at, id, source_id")
     _create("deliveries", "repeated", "event_id, destination_id", "run_id IS NOT NULL")
 
 

@@ -12,7 +12,7 @@ from webapp.queries.pagination import COUNT_CAP, Condition, Item
 from webapp.queries.resubmittable import is_ordered_again
 from webapp.store.database import db, rows
 from webapp.store.models.documents import ENDED_BADLY, Document, DocumentState, Work
-from webapp.store.query_plans import count_up_to, unindexed
+from webapp.store.query_plans import count_up_to, unindexed_on_sqlite
 
 MOST_GROUPS = 100
 
@@ -75,10 +75,10 @@ def _plan(
 ) -> tuple[Any, list[Condition]]:
     """Follows the column's index only if that holds all that the filter tests, since it is not in the rows' order."""
     for_the_list = set(matching.planned_conditions)  # they only repeat the scope
-    conditions = [unindexed(each) for each in matching.conditions() if each not in for_the_list]
+    conditions = [unindexed_on_sqlite(each) for each in matching.conditions() if each not in for_the_list]
     if matching.model_dump(exclude_defaults=True).keys() <= _IN_THE_INDEXES:
         return column, conditions
-    return unindexed(column), [*matching.narrow_conditions(), *conditions]
+    return unindexed_on_sqlite(column), [*matching.narrow_conditions(), *conditions]
 
 
 def _grouped(matching: DocumentFilter, name: Any, conditions: list[Condition]) -> _Groups:

@@ -86,7 +86,9 @@ class DocumentFilter(ListFilter[Document]):
         if self.q:
             yield sa.or_(*(holds_text(Document.search_text, text) for text in self.q))
         if self.state:
-            yield self.shown_state.in_(self.state)
+            # The same as a test of `shown_state`, for which PostgreSQL could not estimate the matches.
+            is_stored = Document.work_state.in_(self.state) & ~self.is_ordered_again
+            yield is_stored | self.is_ordered_again if DocumentState.WAITING in self.state else is_stored
         if self.score_below is not None:
             yield Document.score < self.score_below
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import InstrumentedAttribute
 
-from webapp.store.database import db
+from webapp.store.database import db, is_sqlite
 from webapp.store.models.base import Row
 from webapp.store.models.events import Event
 from webapp.store.scope import scoped
@@ -32,6 +32,11 @@ def unindexed(expression: sa.SQLColumnExpression[Any]) -> sa.ColumnElement[Any]:
     if isinstance(value.type, sa.String):
         return value.concat("")
     return sa.case((value, 1), else_=0) == 1
+
+
+def unindexed_on_sqlite(expression: sa.SQLColumnExpression[Any]) -> sa.SQLColumnExpression[Any]:
+    """For where PostgreSQL chooses well by its statistics. It takes an `unindexed` condition to match few rows."""
+    return unindexed(expression) if is_sqlite() else expression
 
 
 @scoped(None)  # what counts is how many rows an index gives, and not how many the caller may see

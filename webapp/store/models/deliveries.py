@@ -46,7 +46,7 @@ class Delivery(Row):
     __table_args__ = (
         index("created_at"),
         index("event_id", "destination_id"),
-        index("destination_id", "created_at"),
+        index("destination_id", "created_at", "id", name="ix_deliveries_destination_id_created_at"),
         index("event_id", "destination_id", name="ix_deliveries_repeated", where="run_id IS NOT NULL"),
         # Failures lie scattered among all deliveries. With the columns after `id`, a count reads no rows.
         index(

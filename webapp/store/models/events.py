@@ -21,7 +21,8 @@ class Event(Row):
         index("identity", "origin", unique=True),
         index("created_at"),
         index("source_id", "created_at"),
-        index("type", "created_at"),
+        # With the source in it, a department's types are found without reading everyone else's events.
+        index("type", "created_at", "id", "source_id", name="ix_events_type_created_at"),
         index("origin", "created_at"),
         index("case_id", where="case_id IS NOT NULL"),
         index("forwarded_as", where="forwarded_as IS NOT NULL"),
