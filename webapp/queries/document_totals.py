@@ -1,6 +1,7 @@
 """How many of a filter's documents are in each state: in all, by reference and by top folder."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,7 @@ from webapp.store.query_plans import count_up_to, unindexed_on_sqlite
 
 MOST_GROUPS = 100
 
+_NEWEST_TRIED_FIRST = 5000
 _IN_THE_INDEXES = {"source", "state", "score_below"}
 
 _Groups = dict[str | None, Counter[DocumentState]]
@@ -44,7 +46,7 @@ def summary(matching: DocumentFilter, most: int = MOST_GROUPS) -> DocumentSummar
     return DocumentSummary(
         total=sum(states.values()),
         states=states,
-        references=_latest(_references(matching, most), most),
+        references=_latest(_references(matching, sum(states.values()), most), most),
         folders=_latest(folders, most),
     )
 
@@ -62,12 +64,21 @@ def count_waiting() -> int:
     return min(sum(counts), COUNT_CAP + 1)
 
 
-def _references(matching: DocumentFilter, most: int) -> _Groups:
+def _references(matching: DocumentFilter, total: int, most: int) -> _Groups:
     """Every document may have its own reference, so only those that are shown are counted."""
     name, conditions = _plan(matching, Document.reference)
-    named = sa.select(name).where(*conditions, name.is_not(None)).group_by(name)
-    latest = db.session.scalars(named.order_by(sa.func.max(Document.id).desc()).limit(most)).all()
+    named = sa.select(Document.id, name.label("name")).where(*conditions)
+    newest = named.order_by(Document.id.desc()).limit(_NEWEST_TRIED_FIRST)
+    latest = _latest_names(newest, most) if total > _NEWEST_TRIED_FIRST else []
+    if len(latest) < most:
+        latest = _latest_names(named, most)
     return _grouped(matching, name, [*conditions, Document.reference.in_(latest)]) if latest else {}
+
+
+def _latest_names(documents: sa.Select[Any, Any], most: int) -> Sequence[str]:
+    found = documents.subquery().c
+    names = sa.select(found.name).where(found.name.is_not(None)).group_by(found.name)
+    return db.session.scalars(names.order_by(sa.func.max(found.id).desc()).limit(most)).all()
 
 
 def _plan(

@@ -34,7 +34,7 @@ def unindexed(expression: sa.SQLColumnExpression[Any]) -> sa.ColumnElement[Any]:
     return sa.case((value, 1), else_=0) == 1
 
 
-def unindexed_on_sqlite(expression: sa.SQLColumnExpression[Any]) -> sa.SQLColumnExpression[Any]:
+def unindexed_on_sqlite(expression: sa.SQLColumnExpression[Any]) -> Any:
     """For where PostgreSQL chooses well by its statistics. It takes an `unindexed` condition to match few rows."""
     return unindexed(expression) if is_sqlite() else expression
 

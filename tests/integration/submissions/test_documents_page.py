@@ -71,6 +71,22 @@ def test_further_folders_are_on_a_page_of_their_own_under_the_same_filter(app, c
     assert client.get("/documents/summary?state=lost").status_code == 422
 
 
+@pytest.mark.parametrize("tried_first", [2, 4, 100])
+def test_the_latest_references_are_summed_whole_however_far_back_they_reach(
+    app, client, monkeypatch, tried_first
+):
+    monkeypatch.setattr("webapp.queries.document_totals._NEWEST_TRIED_FIRST", tried_first)
+    for number, reference in enumerate("ABABCDE"):
+        add_ended(app, f"{number}.pdf", reference=reference)
+
+    def references(path):
+        linked = linked_numbers(client.get(path).text, {"/documents"})
+        return [(url.rpartition("=")[2], count) for url, count in linked if "reference=" in url]
+
+    assert references("/documents") == [("E", 1), ("D", 1), ("C", 1)]
+    assert references("/documents/summary")[3:5] == [("B", 2), ("A", 2)]
+
+
 def test_the_overview_counts_queued_documents_and_those_that_an_order_will_send(app, api, client):
     assert "Waiting documents 1 Not yet sent" in text_of(client.get("/"))
     keep_original(app, "2025/a.pdf")
