@@ -114,7 +114,7 @@ def test_a_sign_in_that_ends_takes_the_whole_window_to_the_sign_in_page_and_back
     page.clock.install()
     page.goto("/cases?state=failed")
     page.context.clear_cookies()
-    refresh(page)
+    page.clock.fast_forward(5000)  # the page may be gone before the browser reports the answer
     expect(page).to_have_url(re.compile(r"/login\?next=%2Fcases%3Fstate%3Dfailed$"))
     expect(page.get_by_role("navigation", name="Main")).to_have_count(0)
 
