@@ -36,7 +36,7 @@ _SQLITE_PRAGMAS = (
 )
 
 
-# For each value of these types, `sqlite3` would search for an adapter in vain. That took a third of a bulk insert.
+# For each value of these types, `sqlite3` would search for an adapter in vain. That took a quarter of a bulk insert.
 for _type in (NoneType, bool, memoryview):
     sqlite3.register_adapter(_type, lambda value: value)
 
