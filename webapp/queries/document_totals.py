@@ -43,10 +43,11 @@ def summary(matching: DocumentFilter, most: int = MOST_GROUPS) -> DocumentSummar
     for counts in folders.values():
         for state, count in counts.items():
             states[state] += count
+    total = sum(states.values())
     return DocumentSummary(
-        total=sum(states.values()),
+        total=total,
         states=states,
-        references=_latest(_references(matching, sum(states.values()), most), most),
+        references=_latest(_references(matching, total, most), most),
         folders=_latest(folders, most),
     )
 
@@ -85,7 +86,8 @@ def _plan(
     matching: DocumentFilter, column: sa.SQLColumnExpression[str | None]
 ) -> tuple[Any, list[Condition]]:
     """Follows the column's index only if that holds all that the filter tests, since it is not in the rows' order."""
-    for_the_list = set(matching.planned_conditions)  # they only repeat the scope
+    # They only repeat the scope. Hazard: `indexed_conditions`, if the filter had any, would be dropped with them.
+    for_the_list = set(matching.planned_conditions)
     conditions = [unindexed_on_sqlite(each) for each in matching.conditions() if each not in for_the_list]
     if matching.model_dump(exclude_defaults=True).keys() <= _IN_THE_INDEXES:
         return column, conditions
